@@ -1,0 +1,1 @@
+//! The resource types and their CRDs.

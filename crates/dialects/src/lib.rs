@@ -1,0 +1,1 @@
+//! Turns the peers' resources into units, and reports into their status.

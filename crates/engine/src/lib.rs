@@ -1,0 +1,1 @@
+//! Plans, guards, applies and watches units of any dialect.

@@ -1,0 +1,13 @@
+//! YAML with positions, objects, ids, trees and diagnostics. No I/O, no async, no cluster.
+
+mod diagnostic;
+mod digest;
+mod id;
+mod object;
+pub mod tree;
+
+pub use diagnostic::{Diagnostic, Location};
+pub use digest::{Digest, Hasher};
+pub use id::{GroupKind, ObjectId};
+pub use object::Object;
+pub use tree::Tree;

@@ -1,0 +1,1 @@
+//! Turns a source into objects and records what it read.

@@ -1,0 +1,1 @@
+//! Turns Git repositories and working trees into Trees.
