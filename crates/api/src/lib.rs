@@ -1,1 +1,23 @@
 //! The resource types and their CRDs.
+//!
+//! The schemas are strict and the Rust types lenient: a closed set of words is a `String` here, so
+//! that an object stored under a peer's newer CRD still reads, and can be refused by name.
+
+pub mod annotations;
+pub mod condition;
+mod duration;
+pub mod flux;
+mod schema;
+
+pub use condition::Condition;
+pub use duration::{Duration, InvalidDuration};
+pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+/// The CRDs of every dialect.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    flux::crds()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

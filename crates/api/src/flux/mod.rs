@@ -1,0 +1,128 @@
+//! Flux's resources, as of Flux 2.9.
+
+mod git_repository;
+pub mod inventory;
+mod kustomization;
+mod kustomization_status;
+pub mod names;
+mod overlay;
+mod references;
+
+pub use git_repository::*;
+pub use inventory::{Inventory, InventoryEntry};
+use kube::CustomResourceExt;
+pub use kustomization::*;
+pub use kustomization_status::*;
+pub use overlay::*;
+pub use references::*;
+
+use crate::{CustomResourceDefinition, schema};
+
+const INTERVAL_PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
+
+/// v1beta1 took every duration that Go reads.
+const V1BETA1_DURATION_PATTERN: &str =
+    r"^\+?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$";
+
+const OLD_VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
+
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![git_repository_crd(), kustomization_crd()]
+}
+
+fn git_repository_crd() -> CustomResourceDefinition {
+    let mut crd = schema::finish(
+        GitRepository::crd(),
+        "A Git repository and the revision of it to follow.",
+        &OLD_VERSIONS,
+        ", and leave out gitImplementation and accessFrom",
+    );
+    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
+        for name in ["interval", "timeout"] {
+            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
+        }
+        schema::field(version, &["spec", "verify"]).required = None;
+    }
+    crd
+}
+
+fn kustomization_crd() -> CustomResourceDefinition {
+    let mut crd = schema::finish(
+        Kustomization::crd(),
+        "A directory of a source, built with Kustomize and kept applied to a cluster.",
+        &OLD_VERSIONS,
+        ", move patchesStrategicMerge and patchesJson6902 to patches, and leave out validation",
+    );
+    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
+        for name in ["interval", "retryInterval", "timeout"] {
+            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
+        }
+    }
+    // The descriptions show placeholders, which a unit that applies this CRD must not expand.
+    let annotations = crd.metadata.annotations.get_or_insert_default();
+    annotations.insert(names::SUBSTITUTE.into(), names::DISABLED.into());
+    crd
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_version_is_served_and_only_v1_is_stored() {
+        for crd in crds() {
+            let versions = &crd.spec.versions;
+            let flags: Vec<_> = versions
+                .iter()
+                .map(|v| (&*v.name, v.served, v.storage))
+                .collect();
+            assert_eq!(
+                flags,
+                [
+                    ("v1", true, true),
+                    ("v1beta2", true, false),
+                    ("v1beta1", true, false)
+                ]
+            );
+            for warning in versions[1..]
+                .iter()
+                .map(|v| v.deprecation_warning.as_ref().unwrap())
+            {
+                assert!(
+                    warning.contains(&format!("{}/v1,", crd.spec.group)),
+                    "{warning}"
+                );
+                assert!(warning.len() <= 256, "the server's limit");
+            }
+            let text = serde_json::to_string(&crd).unwrap();
+            assert!(!text.contains("nullable") && !text.contains("\"unknown\""));
+        }
+    }
+
+    #[test]
+    fn a_spec_keeps_old_and_unknown_fields() {
+        let written = json!({
+            "interval": "600s",
+            "prune": false,
+            "sourceRef": {"kind": "GitRepository", "name": "shop"},
+            "validation": "client",
+            "patchesStrategicMerge": [{"kind": "Service"}],
+            "patchesJson6902": [{"target": {}, "patch": [{"op": "add", "path": "/a", "value": null}]}],
+            "fromTheFuture": {"a": 1},
+        });
+        let spec: KustomizationSpec = serde_json::from_value(written.clone()).unwrap();
+        assert_eq!(spec.unknown.keys().collect::<Vec<_>>(), ["fromTheFuture"]);
+        assert_eq!(serde_json::to_value(spec).unwrap(), written);
+    }
+
+    #[test]
+    fn an_object_without_a_spec_still_reads() {
+        let bare = json!({"metadata": {"name": "a"}, "status": {"observedGeneration": -1}});
+        let unit: Kustomization = serde_json::from_value(bare.clone()).unwrap();
+        assert_eq!(unit.spec, KustomizationSpec::default());
+        let source: GitRepository = serde_json::from_value(bare).unwrap();
+        assert_eq!(source.status.unwrap().observed_generation, -1);
+    }
+}
