@@ -1,1 +1,3 @@
 //! Plans, guards, applies and watches units of any dialect.
+
+pub mod health;
