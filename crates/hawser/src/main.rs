@@ -1,3 +1,28 @@
 //! The `hawser` command.
+//!
+//! Data goes to stdout and all else to stderr. The exit code is 0 for success, 1 for a difference
+//! or an unready unit, and 2 for an error.
 
-fn main() {}
+mod cluster;
+mod commands;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{Cli, Exit};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match Cli::parse().run() {
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Unready) => ExitCode::from(1),
+        Err(error) => {
+            output::note(format_args!("error: {}", output::describe(&error)));
+            ExitCode::from(2)
+        }
+    }
+}
