@@ -5,6 +5,7 @@ mod digest;
 mod id;
 mod object;
 pub mod tree;
+pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Location};
 pub use digest::{Digest, Hasher};

@@ -1,0 +1,92 @@
+//! Reads and writes YAML the way the Kubernetes tools do.
+//!
+//! Those tools all descend from libyaml, which accepts files that YAML 1.2 forbids and the other
+//! way round, so the parser here follows libyaml and not the specification. No error quotes the
+//! content of a file, which may be a Secret.
+
+mod emit;
+mod encoding;
+mod json;
+mod key_order;
+mod node;
+mod parse;
+mod reread;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+
+use std::sync::Arc;
+
+pub use arcstr::Substr as Text;
+pub use emit::print;
+pub use encoding::decode;
+pub use json::{built_json, from_json, to_json};
+pub use node::{Map, Node, Scalar, Seq, Style, Tag};
+pub use parse::{MAX_ALIAS_BYTES, MAX_DEPTH, documents, first_document};
+pub use scalar::{Resolved, Scalars, format_float, resolve};
+use serde_json::Value;
+
+use crate::{Diagnostic, Location, Object};
+
+/// What is wrong with some YAML, before the file is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// Zero for a node that no file holds.
+    pub line: u32,
+    pub message: String,
+    pub hint: Option<&'static str>,
+}
+
+impl Error {
+    fn new(line: u32, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+            hint: None,
+        }
+    }
+
+    fn hint(mut self, hint: &'static str) -> Self {
+        self.hint = Some(hint);
+        self
+    }
+
+    pub fn in_file(self, file: impl Into<Arc<str>>) -> Diagnostic {
+        let location = Location::new(file, self.line);
+        Diagnostic::from(self).at(location)
+    }
+}
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        let mut diagnostic = Self::new(error.message);
+        diagnostic.hint = error.hint.map(Into::into);
+        diagnostic
+    }
+}
+
+/// Every document of a YAML or JSON file that is not empty, with aliases and merge keys expanded.
+pub fn load_json(bytes: &[u8], file: &str, scalars: Scalars) -> Result<Vec<Object>, Diagnostic> {
+    let file: Arc<str> = file.into();
+    let load = || {
+        documents(&decode(bytes)?, scalars)?
+            .iter()
+            .filter(|document| !document.is_null())
+            .map(|document| {
+                Ok(Object {
+                    value: to_json(document, scalars)?,
+                    origin: Location::new(file.clone(), document.line()),
+                })
+            })
+            .collect::<Result<_, Error>>()
+    };
+    load().map_err(|error| error.in_file(file.clone()))
+}
+
+/// The bytes that kustomize prints for one object.
+pub fn to_string(value: &Value) -> String {
+    let mut out = String::new();
+    emit::print_json(value, &mut out);
+    out
+}

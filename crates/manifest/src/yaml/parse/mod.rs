@@ -1,0 +1,260 @@
+//! Parses text into nodes by recursive descent, with no tokens or events in between.
+//!
+//! This file holds the cursor and the documents; its neighbours hold the grammar.
+
+mod anchors;
+mod block;
+mod flow;
+mod scalars;
+
+use std::collections::HashMap;
+
+use super::{Error, Node, Scalar, Scalars, Text};
+
+/// How deep collections may nest.
+pub const MAX_DEPTH: usize = 200;
+/// How much the aliases of one text may add to it. A node counts as its text plus 32 bytes.
+pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+/// All documents of a text from [`decode`](super::decode). An empty one is null.
+pub fn documents(text: &Text, scalars: Scalars) -> Result<Vec<Node>, Error> {
+    let mut parser = Parser::new(text, 1, scalars);
+    let mut documents = Vec::new();
+    while let Some(document) = parser.document()? {
+        parser.skip_space()?;
+        // kubectl also reads JSON objects that simply follow each other.
+        let json_stream = parser.peek() == b'{' && document.as_map().is_some_and(|map| map.flow);
+        documents.push(document);
+        if parser.at_marker(b"...") {
+            parser.pos += 3;
+        } else if !parser.at_document_end() && !json_stream {
+            return Err(parser.misplaced());
+        }
+    }
+    Ok(documents)
+}
+
+/// The first document of a text that starts at `line`. Whatever follows it goes unread, as in
+/// kustomize. `alias_bytes` counts towards [`MAX_ALIAS_BYTES`] over the calls for one file.
+pub fn first_document(
+    text: &Text,
+    line: u32,
+    scalars: Scalars,
+    alias_bytes: &mut usize,
+) -> Result<Option<Node>, Error> {
+    let mut parser = Parser::new(text, line, scalars);
+    parser.alias_bytes = *alias_bytes;
+    let document = parser.document()?;
+    *alias_bytes = parser.alias_bytes;
+    Ok(document)
+}
+
+struct Parser<'a> {
+    source: &'a Text,
+    text: &'a str,
+    bytes: &'a [u8],
+    scalars: Scalars,
+    pos: usize,
+    line: u32,
+    line_start: usize,
+    /// Where the current line's first token is, once the cursor has reached it.
+    first_token: usize,
+    depth: usize,
+    /// The greatest depth since the innermost open anchor began.
+    deepest: usize,
+    /// The size of all nodes so far, counting aliases in full.
+    size: usize,
+    alias_bytes: usize,
+    anchors: HashMap<&'a str, Option<anchors::Anchored>>,
+    /// The children of all open collections, so that each gets one allocation of the right size.
+    items: Vec<Node>,
+    entries: Vec<(Scalar, Node)>,
+}
+
+impl<'a> Parser<'a> {
+    fn new(source: &'a Text, line: u32, scalars: Scalars) -> Self {
+        let start = source.len() - source.strip_prefix('\u{FEFF}').unwrap_or(source).len();
+        Self {
+            source,
+            text: source,
+            bytes: source.as_bytes(),
+            scalars,
+            pos: start,
+            line,
+            line_start: start,
+            first_token: start,
+            depth: 0,
+            deepest: 0,
+            size: 0,
+            alias_bytes: 0,
+            anchors: HashMap::new(),
+            items: Vec::new(),
+            entries: Vec::new(),
+        }
+    }
+
+    fn document(&mut self) -> Result<Option<Node>, Error> {
+        self.anchors.clear();
+        self.skip_space()?;
+        let mut directives = false;
+        while self.pos == self.line_start && self.peek() == b'%' {
+            let line = &self.text[self.pos..self.line_end()];
+            let mut words = line.split_ascii_whitespace();
+            if !matches!(
+                (words.next(), words.next()),
+                (Some("%YAML"), Some("1.1")) | (Some("%TAG"), Some(_))
+            ) {
+                return Err(self.error("the only directives are %YAML 1.1 and %TAG"));
+            }
+            directives = true;
+            self.pos = self.line_end();
+            self.skip_space()?;
+        }
+        if self.at_marker(b"---") {
+            self.pos += 3;
+            return self.block_node(-1, block::After::Key).map(Some);
+        }
+        if directives {
+            return Err(self.error("--- must follow a directive"));
+        }
+        if self.pos == self.bytes.len() {
+            return Ok(None);
+        }
+        self.block_node(-1, block::After::Dash).map(Some)
+    }
+
+    /// Zero at the end: decoding has refused any real zero byte.
+    fn byte(&self, at: usize) -> u8 {
+        if at < self.bytes.len() {
+            self.bytes[at]
+        } else {
+            0
+        }
+    }
+
+    fn peek(&self) -> u8 {
+        self.byte(self.pos)
+    }
+
+    fn is_separator(&self, at: usize) -> bool {
+        matches!(self.byte(at), b' ' | b'\t' | b'\n' | 0)
+    }
+
+    fn at_indicator(&self, indicator: u8) -> bool {
+        self.peek() == indicator && self.is_separator(self.pos + 1)
+    }
+
+    fn at_marker(&self, marker: &[u8; 3]) -> bool {
+        self.pos == self.line_start
+            && self.bytes[self.pos..].starts_with(marker)
+            && self.is_separator(self.pos + 3)
+    }
+
+    fn at_document_end(&self) -> bool {
+        self.pos == self.bytes.len() || self.at_marker(b"---") || self.at_marker(b"...")
+    }
+
+    fn column(&self) -> isize {
+        (self.pos - self.line_start) as isize
+    }
+
+    fn line_end(&self) -> usize {
+        memchr::memchr(b'\n', &self.bytes[self.pos..]).map_or(self.bytes.len(), |at| self.pos + at)
+    }
+
+    /// Steps over the line break under the cursor.
+    fn next_line(&mut self) {
+        self.pos += 1;
+        self.line += 1;
+        self.line_start = self.pos;
+    }
+
+    fn skip_spaces(&mut self) {
+        while self.peek() == b' ' {
+            self.pos += 1;
+        }
+    }
+
+    fn skip_blanks(&mut self) {
+        while matches!(self.peek(), b' ' | b'\t') {
+            self.pos += 1;
+        }
+    }
+
+    /// Moves to the next token outside brackets, where a tab may not indent.
+    fn skip_space(&mut self) -> Result<(), Error> {
+        let mut indenting = self.pos == self.line_start;
+        let mut after_comment_line = false;
+        loop {
+            self.skip_spaces();
+            match self.peek() {
+                b'\t' if !indenting => self.pos += 1,
+                b'\t' => {
+                    // Go's parser takes comment lines in one gulp, with any blanks between them.
+                    let rest = self.text[self.pos..].trim_start_matches([' ', '\t', '\n']);
+                    if !after_comment_line || !rest.starts_with('#') {
+                        return Err(self.tab_error());
+                    }
+                    while self.peek() != b'#' {
+                        match self.peek() {
+                            b'\n' => self.next_line(),
+                            _ => self.pos += 1,
+                        }
+                    }
+                }
+                b'#' => {
+                    after_comment_line = indenting || self.pos == self.first_token;
+                    self.pos = self.line_end();
+                }
+                b'\n' => {
+                    self.next_line();
+                    indenting = true;
+                }
+                _ => break,
+            }
+        }
+        if indenting {
+            self.first_token = self.pos;
+        }
+        Ok(())
+    }
+
+    fn descend(&mut self) -> Result<(), Error> {
+        self.depth += 1;
+        self.size += anchors::NODE_BYTES;
+        self.reach(self.depth)
+    }
+
+    fn reach(&mut self, depth: usize) -> Result<(), Error> {
+        self.deepest = self.deepest.max(depth);
+        if depth > MAX_DEPTH {
+            return Err(self.error(&format!("nesting is deeper than {MAX_DEPTH} levels")));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn error(&self, message: &str) -> Error {
+        invalid(self.line, message)
+    }
+
+    fn tab_error(&self) -> Error {
+        self.error("a tab is used to indent")
+            .hint("indent with spaces")
+    }
+
+    /// The token under the cursor continues nothing that is open.
+    fn misplaced(&self) -> Error {
+        if self.pos == self.first_token {
+            self.error("this line fits neither the mapping nor the list above it")
+                .hint("check its indentation")
+        } else {
+            self.error("more text follows a complete value")
+                .hint("put the whole value in quotes")
+        }
+    }
+}
+
+fn invalid(line: u32, message: &str) -> Error {
+    Error::new(line, format!("invalid YAML: {message}"))
+}
