@@ -63,6 +63,11 @@ impl Watchdog {
         self.publish()
     }
 
+    /// Sends SIGKILL to every watched group now.
+    pub fn kill_all(&self) {
+        self.groups.iter().copied().for_each(kill_group);
+    }
+
     /// Stops watching a group that has ended, since its number may be used again.
     pub fn forget(&mut self, group: u32) {
         if self.groups.remove(&group) {
@@ -114,7 +119,7 @@ impl Drop for Watchdog {
 }
 
 /// Sends SIGKILL to every process in the group that the child `leader` was started in.
-pub fn kill_group(leader: u32) {
+pub(crate) fn kill_group(leader: u32) {
     // 0 and 1 would mean our own group and every process.
     if let Ok(group @ 2..) = libc::pid_t::try_from(leader) {
         // SAFETY: `killpg` takes no pointer. It fails harmlessly if the group is gone.

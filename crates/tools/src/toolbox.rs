@@ -1,0 +1,157 @@
+//! Provides a tool: from `PATH` if a suitable version is there, else from the cache,
+//! which is filled on first use.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::fetch::{Fetcher, Package};
+use crate::{Run, Tool, ToolError, Version, cache_dir, search};
+
+const VERSION_DEADLINE: Duration = Duration::from_secs(30);
+
+/// Remembers its answers, and shares them with its clones.
+#[derive(Clone)]
+pub struct Toolbox {
+    search_path: OsString,
+    channel: reqwest::Url,
+    found: Arc<Mutex<HashMap<Tool, Program>>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Program {
+    pub path: PathBuf,
+    pub version: Version,
+}
+
+impl Toolbox {
+    /// Reads `PATH` and `HAWSER_TOOLS_CHANNEL`. No cache is needed until a tool is missing.
+    pub fn from_env() -> Result<Self, ToolError> {
+        let channel = std::env::var_os("HAWSER_TOOLS_CHANNEL").filter(|url| !url.is_empty());
+        Ok(Self {
+            search_path: std::env::var_os("PATH").unwrap_or_default(),
+            channel: Fetcher::channel(channel.as_deref())?,
+            found: Arc::default(),
+        })
+    }
+
+    pub async fn path(&self, tool: Tool) -> Result<PathBuf, ToolError> {
+        Ok(self.program(tool).await?.path)
+    }
+
+    pub async fn program(&self, tool: Tool) -> Result<Program, ToolError> {
+        if let Some(program) = self.found().get(&tool) {
+            return Ok(program.clone());
+        }
+        let program = match self.on_path(tool).await {
+            Ok(program) => program,
+            Err(passed_over) => self.fetched(tool, passed_over).await?,
+        };
+        self.found().insert(tool, program.clone());
+        Ok(program)
+    }
+
+    /// The first suitable program, or why each candidate is not.
+    async fn on_path(&self, tool: Tool) -> Result<Program, Vec<String>> {
+        let candidates: Vec<_> =
+            search::executables(tool.name().as_ref(), &self.search_path).collect();
+        let mut passed_over = Vec::new();
+        for path in candidates {
+            let why = match version_of(tool, &path).await {
+                Some(version) if tool.requirement().accepts(version) => {
+                    return Ok(Program { path, version });
+                }
+                Some(version) => format!("{} is version {version}", path.display()),
+                None => format!("{} does not tell its version", path.display()),
+            };
+            tracing::debug!(%tool, why, "passing over a program on PATH");
+            passed_over.push(why);
+        }
+        Err(passed_over)
+    }
+
+    async fn fetched(&self, tool: Tool, passed_over: Vec<String>) -> Result<Program, ToolError> {
+        let platform = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+        let package = Package::pinned(tool, &platform).ok_or(ToolError::NoDownload {
+            tool,
+            platform,
+            passed_over,
+        })?;
+        let fetcher = Fetcher::new(self.channel.clone(), cache_dir()?.join("tools"));
+        Ok(Program {
+            path: fetcher.fetch(tool, &package).await?,
+            version: package.version,
+        })
+    }
+
+    fn found(&self) -> MutexGuard<'_, HashMap<Tool, Program>> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn version_of(tool: Tool, path: &Path) -> Option<Version> {
+    let run = Run::new(path)
+        .args(tool.version_args())
+        // Version managers put scripts on PATH that need these two.
+        .inherit(&["PATH", "HOME"])
+        .env("KUBECONFIG", "/dev/null")
+        .deadline(VERSION_DEADLINE)
+        .max_output(64 << 10);
+    let output = run
+        .output()
+        .await
+        .ok()
+        .filter(|output| output.status.success())?;
+    Version::find_in(&String::from_utf8_lossy(&output.stdout))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Written by a child, since a file that this process has open for writing cannot be run.
+    async fn kustomize_in(dir: &Path, version: &str) {
+        let script = r#"mkdir -p "$1" && cat >"$1/kustomize" && chmod +x "$1/kustomize""#;
+        let run = Run::new("sh")
+            .args(["-c", script, "sh"])
+            .arg(dir)
+            .inherit(&["PATH"]);
+        let output = run
+            .stdin(format!("#!/bin/sh\necho {version}\n"))
+            .output()
+            .await;
+        assert!(output.unwrap().status.success());
+    }
+
+    #[tokio::test]
+    async fn the_first_suitable_version_on_path_is_used() {
+        let root = tempfile::tempdir().unwrap();
+        let (old, right) = (root.path().join("old"), root.path().join("right"));
+        kustomize_in(&old, "v5.4.3").await;
+        kustomize_in(&right, "v5.8.1").await;
+        let searching = |dirs: &[&PathBuf]| Toolbox {
+            search_path: std::env::join_paths(dirs).unwrap(),
+            channel: Fetcher::channel(Some("http://127.0.0.1:0".as_ref())).unwrap(),
+            found: Arc::default(),
+        };
+
+        let path = searching(&[&old, &right]).path(Tool::Kustomize).await;
+        assert_eq!(path.unwrap(), right.join("kustomize"));
+
+        let error = ToolError::NoDownload {
+            tool: Tool::Kustomize,
+            platform: "macos-aarch64".into(),
+            passed_over: searching(&[&old])
+                .on_path(Tool::Kustomize)
+                .await
+                .unwrap_err(),
+        };
+        assert_eq!(
+            error.to_string().replace(old.to_str().unwrap(), "/old"),
+            "hawser has no download of kustomize for macos-aarch64; put kustomize 5.8.1 on PATH\n  \
+             /old/kustomize is version 5.4.3"
+        );
+    }
+}
