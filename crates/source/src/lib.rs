@@ -1,1 +1,40 @@
-//! Turns Git repositories and working trees into Trees.
+//! Turns Git repositories and working trees into Trees. It knows nothing of Kubernetes.
+//!
+//! [`Git`] hands each [`GitRequest`] to the one poll of its URL and credential. A poll asks its
+//! origin, a mirror or the working tree, and publishes a [`Snapshot`] for each request.
+
+mod archive;
+mod credentials;
+mod download;
+mod error;
+mod files;
+mod git;
+mod limits;
+mod mirror;
+mod poll;
+mod request;
+pub mod semver;
+mod snapshot;
+mod submodules;
+mod transport;
+mod url;
+mod verify;
+mod working_tree;
+
+pub use archive::Archive;
+pub use credentials::Credentials;
+pub use error::{SourceError, SourceErrorKind};
+pub use git::{Git, GitOptions};
+pub use limits::Limits;
+pub use poll::Subscription;
+pub use request::{GitRequest, Reference};
+pub use snapshot::{Commit, Include, Snapshot};
+pub use verify::{Signed, SignedObject, Verification, VerifyMode};
+pub use working_tree::WorkingTree;
+
+/// Runs work that reads the disk or burns CPU away from the async workers.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, SourceError> + Send + 'static,
+) -> Result<T, SourceError> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,165 @@
+//! What to get from a repository.
+
+use std::fmt;
+use std::time::Duration;
+
+use gix::ObjectId;
+
+use crate::semver::Range;
+use crate::{Credentials, SourceError, Verification, url};
+
+const DEFAULT_BRANCH: &str = "master";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, PartialEq, Eq, Default)]
+pub struct GitRequest {
+    pub url: String,
+    pub reference: Reference,
+    pub credentials: Credentials,
+    /// The deadline of each exchange with the server. Zero stands for a minute.
+    pub timeout: Duration,
+    /// More rules in the format of `.sourceignore`. They overrule those files.
+    pub ignore: Option<String>,
+    /// The only directories to keep. Empty keeps everything.
+    pub sparse_checkout: Vec<String>,
+    pub recurse_submodules: bool,
+    pub verification: Option<Verification>,
+    /// A ref as kustomize spells it, in place of `reference`. See [`GitRequest::remote_base`].
+    pub base_ref: Option<String>,
+}
+
+/// The first field that is set counts, in Flux's order: `commit`, `name`, `tag`, `semver`,
+/// `branch`. With none, it is the branch `master`. An empty string is not set.
+#[derive(Clone, Debug, PartialEq, Eq, Default)]
+pub struct Reference {
+    pub branch: Option<String>,
+    pub tag: Option<String>,
+    pub semver: Option<String>,
+    /// A full name, such as `refs/pull/7/head`.
+    pub name: Option<String>,
+    pub commit: Option<String>,
+}
+
+/// The checked form of a reference.
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    Branch(String),
+    Tag(String),
+    Semver(Range),
+    Name(String),
+    /// A full name, a tag or a branch: the first that exists.
+    Any(String),
+    Commit {
+        id: ObjectId,
+        /// The branch that must contain it.
+        branch: Option<String>,
+        /// What the revision shows before the `@`.
+        label: Option<String>,
+    },
+}
+
+impl GitRequest {
+    /// A remote base of a kustomization: `reference` is a branch, a tag or a commit, and `None` is
+    /// the remote's `HEAD`. Nothing is excluded, and submodules are included.
+    pub fn remote_base(url: impl Into<String>, reference: Option<&str>) -> Self {
+        let reference = reference.filter(|text| !text.is_empty());
+        Self {
+            url: url.into(),
+            base_ref: Some(reference.unwrap_or("HEAD").to_owned()),
+            recurse_submodules: true,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Duration {
+        match self.timeout {
+            Duration::ZERO => DEFAULT_TIMEOUT,
+            timeout => timeout,
+        }
+    }
+
+    pub(crate) fn target(&self) -> Result<Target, SourceError> {
+        let Some(text) = &self.base_ref else {
+            return self.reference.target();
+        };
+        match ObjectId::from_hex(text.as_bytes()) {
+            Ok(id) => Ok(Target::commit(id)),
+            Err(_) => checked("ref", text).map(Target::Any),
+        }
+    }
+}
+
+impl fmt::Debug for GitRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GitRequest")
+            .field("url", &url::redact(&self.url))
+            .field("reference", &self.reference)
+            .field("base_ref", &self.base_ref)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Target {
+    pub(crate) fn commit(id: ObjectId) -> Self {
+        Self::Commit {
+            id,
+            branch: None,
+            label: None,
+        }
+    }
+}
+
+impl Reference {
+    fn target(&self) -> Result<Target, SourceError> {
+        if let Some(commit) = given(&self.commit) {
+            let id = ObjectId::from_hex(commit.as_bytes()).map_err(|_| {
+                SourceError::git(format!(
+                    "commit '{commit}' is not a full commit id; give all 40 hex digits"
+                ))
+            })?;
+            let branch = given(&self.branch).map(|name| checked("branch", name));
+            return Ok(Target::Commit {
+                id,
+                branch: branch.transpose()?,
+                label: given(&self.name).or(given(&self.branch)).map(str::to_owned),
+            });
+        }
+        if let Some(name) = given(&self.name) {
+            checked("ref name", name.strip_suffix("^{}").unwrap_or(name))?;
+            return Ok(Target::Name(name.to_owned()));
+        }
+        if let Some(tag) = given(&self.tag) {
+            return checked("tag", tag).map(Target::Tag);
+        }
+        if let Some(range) = given(&self.semver) {
+            let range = range.parse::<Range>();
+            return range
+                .map(Target::Semver)
+                .map_err(|cause| SourceError::git(cause.to_string()));
+        }
+        checked("branch", given(&self.branch).unwrap_or(DEFAULT_BRANCH)).map(Target::Branch)
+    }
+
+    /// Flux's manual puts `semver` first and its code `tag`, so whoever sets both is told.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let decided = given(&self.commit).or(given(&self.name)).is_some();
+        let (tag, range) = (given(&self.tag)?, given(&self.semver)?);
+        (!decided).then(|| format!("semver '{range}' has no effect, because tag '{tag}' is set"))
+    }
+}
+
+fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+/// A valid name holds no wildcard, space or colon, so git takes it as nothing but a name.
+fn checked(what: &str, name: &str) -> Result<String, SourceError> {
+    let full = format!("refs/heads/{name}");
+    let valid = gix::validate::reference::name(full.as_str().into()).is_ok();
+    if valid && !name.starts_with('-') && name.len() <= 1024 {
+        return Ok(name.to_owned());
+    }
+    Err(SourceError::git(format!(
+        "'{name}' is not a valid {what}; see git-check-ref-format(1)"
+    )))
+}

@@ -1,0 +1,4 @@
+//! The crate against real git, on loopback.
+
+mod polling;
+mod support;

@@ -1,0 +1,166 @@
+//! Just enough of an HTTP/1.1 server, with a thread for each connection.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+const IDLE_DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: String,
+    /// The path and the query, as sent.
+    pub target: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self
+            .headers
+            .iter()
+            .find(|(own, _)| own.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+}
+
+impl Response {
+    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+        }
+    }
+
+    #[must_use]
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+}
+
+/// Listens on a free loopback port until it is dropped.
+pub struct Server {
+    address: SocketAddr,
+    stopped: Arc<AtomicBool>,
+    listener: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    pub fn start(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::for_connections(move |stream| drop(serve(stream, &handler)))
+    }
+
+    /// For a protocol other than plain HTTP.
+    pub fn for_connections(handler: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free loopback port");
+        let address = listener.local_addr().expect("a bound port");
+        let (stopped, handler) = (Arc::new(AtomicBool::new(false)), Arc::new(handler));
+        let stop = stopped.clone();
+        let listener = thread::spawn(move || {
+            let streams = listener
+                .incoming()
+                .take_while(|_| !stop.load(Ordering::SeqCst));
+            for stream in streams.flatten() {
+                let _ = stream.set_nodelay(true);
+                let _ = stream.set_read_timeout(Some(IDLE_DEADLINE));
+                let handler = handler.clone();
+                thread::spawn(move || handler(stream));
+            }
+        });
+        Self {
+            address,
+            stopped,
+            listener: Some(listener),
+        }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// With no `/` at the end.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stopped.store(true, Ordering::SeqCst);
+        // A connection wakes the listener, so that it sees the flag.
+        if let (Ok(_), Some(listener)) = (TcpStream::connect(self.address), self.listener.take()) {
+            let _ = listener.join();
+        }
+    }
+}
+
+/// Answers the requests on one connection until it closes.
+pub fn serve(stream: impl Read + Write, handler: impl Fn(&Request) -> Response) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    loop {
+        let response = handler(&read_request(&mut stream)?);
+        let mut head = format!("HTTP/1.1 {} Status\r\n", response.status);
+        for (name, value) in &response.headers {
+            head.push_str(&format!("{name}: {value}\r\n"));
+        }
+        head.push_str(&format!("Content-Length: {}\r\n\r\n", response.body.len()));
+        stream
+            .get_mut()
+            .write_all(&[head.as_bytes(), &response.body].concat())?;
+        stream.get_mut().flush()?;
+    }
+}
+
+fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
+    let first = read_line(stream)?;
+    let mut words = first.split(' ').map(str::to_owned);
+    let mut request = Request {
+        method: words.next().unwrap_or_default(),
+        target: words.next().unwrap_or_default(),
+        headers: read_headers(stream)?,
+        body: Vec::new(),
+    };
+    if request.header("Transfer-Encoding") == Some("chunked") {
+        loop {
+            let length = u64::from_str_radix(&read_line(stream)?, 16).map_err(io::Error::other)?;
+            stream.take(length).read_to_end(&mut request.body)?;
+            read_line(stream)?;
+            if length == 0 {
+                return Ok(request);
+            }
+        }
+    }
+    let length = request.header("Content-Length").unwrap_or("0").parse();
+    stream
+        .take(length.map_err(io::Error::other)?)
+        .read_to_end(&mut request.body)?;
+    Ok(request)
+}
+
+pub(crate) fn read_headers(stream: &mut impl BufRead) -> io::Result<Vec<(String, String)>> {
+    let mut headers = Vec::new();
+    while let Some((name, value)) = read_line(stream)?.split_once(':') {
+        headers.push((name.to_owned(), value.trim().to_owned()));
+    }
+    Ok(headers)
+}
+
+fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
+    let mut line = String::new();
+    match stream.read_line(&mut line)? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(line.trim_end().to_owned()),
+    }
+}
