@@ -34,6 +34,22 @@ pub fn finish(
     schema.title = None;
     schema.required = None;
     forbid_null(schema);
+    for (name, type_) in [
+        ("apiVersion", "string"),
+        ("kind", "string"),
+        ("metadata", "object"),
+    ] {
+        let field = JSONSchemaProps {
+            type_: Some(type_.into()),
+            ..Default::default()
+        };
+        schema
+            .properties
+            .get_or_insert_default()
+            .insert(name.into(), field);
+    }
+    // Our types read a missing spec as an empty one, but the server must not store that.
+    field(stored, &["spec"]).default = None;
     // A new object must not look reconciled to a client that compares generations.
     field(stored, &["status"]).default = Some(JSON(json!({"observedGeneration": -1})));
 
