@@ -5,7 +5,10 @@
 
 mod cluster;
 mod commands;
+mod objects;
 mod output;
+mod view;
+mod why;
 
 use std::process::ExitCode;
 

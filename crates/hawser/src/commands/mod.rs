@@ -1,6 +1,13 @@
 //! The subcommands. Each module has its `Args` and a `run`.
 
 mod completions;
+mod crds;
+mod get;
+mod reconcile;
+mod resume;
+mod suspend;
+mod tree;
+mod why;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -14,6 +21,20 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List sources and units
+    Get(get::Args),
+    /// Show the objects that units manage, with their health
+    Tree(tree::Args),
+    /// Say what keeps a unit from being ready
+    Why(why::Args),
+    /// Handle a unit or a source now, and wait for the result
+    Reconcile(reconcile::Args),
+    /// Pause a unit, a source or a single object
+    Suspend(suspend::Args),
+    /// End a pause
+    Resume(resume::Args),
+    /// Print the CustomResourceDefinitions
+    Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -26,9 +47,22 @@ pub enum Exit {
     Unready,
 }
 
+impl Exit {
+    pub fn ready_if(ready: bool) -> Self {
+        if ready { Self::Success } else { Self::Unready }
+    }
+}
+
 impl Cli {
     pub fn run(self) -> Result<Exit> {
         match self.command {
+            Command::Get(args) => block_on(get::run(args)),
+            Command::Tree(args) => block_on(tree::run(args)),
+            Command::Why(args) => block_on(why::run(args)),
+            Command::Reconcile(args) => block_on(reconcile::run(args)),
+            Command::Suspend(args) => block_on(suspend::run(args)),
+            Command::Resume(args) => block_on(resume::run(args)),
+            Command::Crds(args) => crds::run(args),
             Command::Completions(args) => completions::run(args),
         }
     }

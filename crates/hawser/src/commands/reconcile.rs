@@ -1,0 +1,192 @@
+//! `hawser reconcile`: asks the controller to handle a unit or a source now, and waits.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use api::flux::names::REQUESTED_AT;
+use jiff::Timestamp;
+use manifest::ObjectId;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Exit;
+use crate::objects::{Objects, Role, Scope, Server, Target};
+use crate::view::{Links, Pause, Readiness, Summary};
+use crate::{output, why};
+
+const FIRST_POLL: Duration = Duration::from_millis(20);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A unit's NAME, or KIND/NAME of a unit or a source
+    #[arg(value_name = "TARGET", required = true, num_args = 1..=2)]
+    words: Vec<String>,
+
+    /// Fetch the unit's source first
+    #[arg(long)]
+    with_source: bool,
+
+    /// How long to wait for the result
+    #[arg(long, default_value = "5m", value_name = "DURATION")]
+    timeout: api::Duration,
+
+    #[command(flatten)]
+    scope: Scope,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let server = args.scope.connect().await?;
+    let (id, object) = args
+        .scope
+        .find(&server, &Target::parse(&args.words)?)
+        .await?;
+    ensure!(
+        Role::of(&id.kind).is_some(),
+        "{id} is not a unit or a source; reconcile the unit that manages it"
+    );
+    refuse_if_suspended(&id, &object)?;
+    let deadline = Instant::now() + args.timeout.get();
+    let source = Links::of(&id, &object).source.filter(|_| args.with_source);
+    if let Some(source) = &source {
+        refuse_if_suspended(source, &read(&server, source).await?)?;
+        if reconcile(&server, source, None, deadline).await? == Exit::Unready {
+            return Ok(Exit::Unready);
+        }
+    }
+    reconcile(&server, &id, source.as_ref(), deadline).await
+}
+
+fn refuse_if_suspended(id: &ObjectId, object: &Value) -> Result<()> {
+    match Pause::of(object) {
+        Some(pause) => bail!("{id} is suspended {pause}; run `hawser resume {id}` first"),
+        None => Ok(()),
+    }
+}
+
+async fn read(server: &Server, id: &ObjectId) -> Result<Value> {
+    let object = server
+        .get(id)
+        .await
+        .with_context(|| format!("cannot read {id}"))?;
+    object.with_context(|| format!("{id} does not exist"))
+}
+
+/// With a `source`, a unit is done only once it has applied that source's revision.
+async fn reconcile(
+    server: &Server,
+    id: &ObjectId,
+    source: Option<&ObjectId>,
+    deadline: Instant,
+) -> Result<Exit> {
+    let request = Timestamp::now().to_string();
+    server
+        .merge(
+            id,
+            &json!({"metadata": {"annotations": {REQUESTED_AT: request}}}),
+        )
+        .await?;
+    output::note(format_args!("Waiting for {id}"));
+    let mut pause = FIRST_POLL;
+    loop {
+        let object = read(server, id).await?;
+        let progress = progress(&object, &request);
+        match progress {
+            Progress::Ready => {
+                let unit = Summary::of(&object);
+                let wanted = match source {
+                    Some(source) => Summary::of(&read(server, source).await?).revision,
+                    None => unit.revision.clone(),
+                };
+                if unit.revision == wanted {
+                    output::print(format!("{id} is ready at {}\n", unit.revision))?;
+                    for (name, message) in unit.notices {
+                        output::note(format_args!("  {name}: {message}"));
+                    }
+                    return Ok(Exit::Success);
+                }
+            }
+            Progress::Failed => break,
+            Progress::Blocked if why::trace(server, id).await.stuck => break,
+            Progress::Unseen | Progress::Working | Progress::Blocked => {}
+        }
+        if Instant::now() >= deadline {
+            ensure!(
+                progress != Progress::Unseen,
+                "no controller took up the request for {id} in time; check that one is running"
+            );
+            output::note("The time to wait is over; the controller goes on.");
+            break;
+        }
+        tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
+        pause = SLOWEST_POLL.min(pause * 3 / 2);
+    }
+    output::print(why::trace(server, id).await.lines.join("\n") + "\n")?;
+    Ok(Exit::Unready)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Progress {
+    Unseen,
+    Working,
+    /// By a dependency, which may be about to turn ready.
+    Blocked,
+    Ready,
+    Failed,
+}
+
+fn progress(object: &Value, request: &str) -> Progress {
+    let handled = &object["status"]["lastHandledReconcileAt"];
+    // Someone else's later request may replace ours before the controller sees either.
+    let latest = &object["metadata"]["annotations"][REQUESTED_AT];
+    let is_handled = handled == request || (handled.is_string() && handled == latest);
+    let summary = Summary::of(object);
+    match summary.readiness {
+        // Waiting for health can last long, and the request is echoed only at its end.
+        _ if !is_handled && !summary.busy => Progress::Unseen,
+        _ if !is_handled => Progress::Working,
+        Readiness::False if summary.awaits_dependency() => Progress::Blocked,
+        _ if summary.busy => Progress::Working,
+        Readiness::Unknown => Progress::Working,
+        Readiness::True => Progress::Ready,
+        Readiness::False => Progress::Failed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::fake::{Edit, unit};
+
+    #[test]
+    fn only_a_result_that_follows_the_request_counts() {
+        let state = |ready, asked: &str, handled: &str| {
+            unit("a", ready)
+                .with("metadata/annotations", json!({REQUESTED_AT: asked}))
+                .with("status/lastHandledReconcileAt", json!(handled))
+        };
+        for (object, want) in [
+            (unit("a", "True"), Progress::Unseen),
+            (state("True", "ours", "old"), Progress::Unseen),
+            (state("False BuildFailed", "ours", "old"), Progress::Unseen),
+            (
+                state("Unknown", "ours", "old").noting("Reconciling", ""),
+                Progress::Working,
+            ),
+            (state("True", "ours", "ours"), Progress::Ready),
+            (state("True", "later", "later"), Progress::Ready),
+            (
+                state("True", "ours", "ours").noting("Reconciling", ""),
+                Progress::Working,
+            ),
+            (state("Unknown", "ours", "ours"), Progress::Working),
+            (
+                state("False DependencyNotReady", "ours", "ours"),
+                Progress::Blocked,
+            ),
+            (state("False BuildFailed", "ours", "ours"), Progress::Failed),
+        ] {
+            assert_eq!(progress(&object, "ours"), want, "{object}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The kinds that a server has, and the words that users have for them.
+
+use std::sync::LazyLock;
+
+use api::flux::names::{KUSTOMIZE_GROUP, SOURCE_GROUP};
+use kube::core::discovery::v2::APIGroupDiscovery;
+use manifest::GroupKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source,
+    Unit,
+}
+
+impl Role {
+    pub fn of(kind: &GroupKind) -> Option<Self> {
+        match (&*kind.group, &*kind.kind) {
+            (SOURCE_GROUP, _) => Some(Self::Source),
+            (KUSTOMIZE_GROUP, "Kustomization") => Some(Self::Unit),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub id: GroupKind,
+    pub version: String,
+    pub plural: String,
+    pub short_names: Vec<String>,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    /// The sources and units that hawser serves, sources first. They need no discovery.
+    pub fn ours() -> &'static [Self] {
+        static OURS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+            let kinds = api::crds().into_iter().filter_map(|crd| {
+                let spec = crd.spec;
+                Some(Kind {
+                    id: GroupKind::new(&spec.group, &spec.names.kind),
+                    version: spec
+                        .versions
+                        .into_iter()
+                        .find(|version| version.storage)?
+                        .name,
+                    plural: spec.names.plural,
+                    short_names: spec.names.short_names.unwrap_or_default(),
+                    namespaced: spec.scope == "Namespaced",
+                })
+            });
+            kinds.filter(|kind| kind.role().is_some()).collect()
+        });
+        &OURS
+    }
+
+    /// The kinds of a group, with each one's preferred version before its others.
+    pub(super) fn discovered(group: APIGroupDiscovery) -> Vec<Self> {
+        let name = group
+            .metadata
+            .and_then(|metadata| metadata.name)
+            .unwrap_or_default();
+        let mut kinds = Vec::new();
+        for version in group.versions {
+            kinds.extend(version.resources.into_iter().filter_map(|resource| {
+                Some(Self {
+                    id: GroupKind::new(&name, &resource.response_kind?.kind?),
+                    version: version.version.clone()?,
+                    plural: resource.resource?,
+                    short_names: resource.short_names,
+                    namespaced: resource.scope? == "Namespaced",
+                })
+            }));
+        }
+        kinds
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        Role::of(&self.id)
+    }
+
+    /// Takes the kind, its plural or a short name, in any case, with or without `.group`.
+    pub fn answers_to(&self, word: &str) -> bool {
+        let (name, group) = word.split_once('.').unwrap_or((word, &self.id.group));
+        let mut names = [&*self.id.kind, &self.plural]
+            .into_iter()
+            .chain(self.short_names.iter().map(String::as_str));
+        group.eq_ignore_ascii_case(&self.id.group)
+            && names.any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// The URL path of the objects in a namespace, or with `None` of all.
+    pub(super) fn path(&self, namespace: Option<&str>) -> String {
+        let root = if self.id.group.is_empty() {
+            "api"
+        } else {
+            "apis"
+        };
+        let version = self.id.api_version(&self.version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{}", self.plural),
+            None => format!("/{root}/{version}/{}", self.plural),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_has_many_spellings() {
+        for (word, want) in [
+            ("ks", Some("Kustomization")),
+            ("KS", Some("Kustomization")),
+            ("kustomization", Some("Kustomization")),
+            (
+                "Kustomizations.kustomize.toolkit.fluxcd.io",
+                Some("Kustomization"),
+            ),
+            ("gitrepo", Some("GitRepository")),
+            ("GitRepositories", Some("GitRepository")),
+            ("kustomization.example.com", None),
+            ("apps", None),
+        ] {
+            let found = Kind::ours().iter().find(|kind| kind.answers_to(word));
+            assert_eq!(found.map(|kind| &*kind.id.kind), want, "{word}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The other objects that a unit names.
+
+use api::flux::inventory::parse_id;
+use api::flux::names::SOURCE_GROUP;
+use manifest::{GroupKind, ObjectId};
+use serde_json::Value;
+
+use crate::objects::{items, text};
+
+pub struct Links {
+    pub source: Option<ObjectId>,
+    pub dependencies: Vec<ObjectId>,
+    /// Its inventory, by kind, namespace and name.
+    pub managed: Vec<ObjectId>,
+    /// The objects whose health it waits for.
+    pub awaited: Vec<ObjectId>,
+    /// Whether `managed` and `awaited` are on another cluster.
+    pub remote: bool,
+}
+
+impl Links {
+    pub fn of(id: &ObjectId, unit: &Value) -> Self {
+        let spec = &unit["spec"];
+        let named = |kind: GroupKind, reference: &Value| {
+            let namespace = Some(text(&reference["namespace"])).filter(|name| !name.is_empty());
+            ObjectId::new(
+                kind,
+                namespace.unwrap_or(&id.namespace),
+                text(&reference["name"]),
+            )
+        };
+        let checked = |check: &Value| {
+            let api_version = check["apiVersion"].as_str().unwrap_or("apps/v1");
+            named(
+                GroupKind::with_version(api_version, text(&check["kind"])).0,
+                check,
+            )
+        };
+        let entries = items(&unit["status"]["inventory"]["entries"]);
+        let mut managed: Vec<ObjectId> = entries
+            .filter_map(|entry| parse_id(text(&entry["id"])))
+            .collect();
+        managed.sort_by(|a, b| (&a.kind.kind, a).cmp(&(&b.kind.kind, b)));
+        let source = &spec["sourceRef"];
+        Self {
+            source: source["kind"]
+                .as_str()
+                .map(|kind| named(GroupKind::new(SOURCE_GROUP, kind), source)),
+            dependencies: items(&spec["dependsOn"])
+                .map(|unit| named(id.kind.clone(), unit))
+                .collect(),
+            awaited: match spec["wait"] == true {
+                // A unit that applies itself does not wait for itself.
+                true => managed
+                    .iter()
+                    .filter(|object| *object != id)
+                    .cloned()
+                    .collect(),
+                false => items(&spec["healthChecks"]).map(checked).collect(),
+            },
+            managed,
+            remote: !spec["kubeConfig"].is_null(),
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The state of one source or unit.
+
+use std::fmt;
+
+use api::annotations::{SUSPENDED_UNTIL, Suspension};
+use api::condition::{NOTICES, READY, RECONCILING};
+use jiff::Timestamp;
+use manifest::{GroupKind, ObjectId};
+use serde_json::Value;
+
+use super::one_line;
+use crate::objects::{Role, items, text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub id: ObjectId,
+    pub readiness: Readiness,
+    pub reason: String,
+    /// On one line.
+    pub message: String,
+    /// What a source has fetched, or a unit has applied. Empty if nothing.
+    pub revision: String,
+    pub pause: Option<Pause>,
+    /// Whether the controller is at work on it, as opposed to waiting to try again.
+    pub busy: bool,
+    /// The type and message of each of our extra conditions that applies.
+    pub notices: Vec<(&'static str, String)>,
+}
+
+/// The Ready condition, if it is about the present spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// By `spec.suspend`.
+    Spec,
+    Annotation(Suspension),
+}
+
+impl Pause {
+    /// `spec.suspend` counts only on Flux's kinds: on a CronJob it means something else.
+    pub fn of(object: &Value) -> Option<Self> {
+        if object["spec"]["suspend"] == true
+            && text(&object["apiVersion"]).contains(".toolkit.fluxcd.io/")
+        {
+            return Some(Self::Spec);
+        }
+        let suspension =
+            Suspension::parse(object["metadata"]["annotations"][SUSPENDED_UNTIL].as_str()?);
+        suspension
+            .is_active(Timestamp::now())
+            .then_some(Self::Annotation(suspension))
+    }
+}
+
+/// Follows the word "suspended".
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spec => f.write_str("by spec.suspend"),
+            Self::Annotation(end @ Suspension::Until(_)) => write!(f, "until {end}"),
+            Self::Annotation(endless @ Suspension::Indefinite) => endless.fmt(f),
+        }
+    }
+}
+
+impl Summary {
+    pub fn of(object: &Value) -> Self {
+        let status = &object["status"];
+        let condition =
+            |name: &str| items(&status["conditions"]).find(|found| found["type"] == name);
+        let holding = |name: &str| condition(name).filter(|found| found["status"] == "True");
+        let (readiness, reason, message) = verdict(object, condition(READY));
+        let revision = status["lastAppliedRevision"]
+            .as_str()
+            .unwrap_or(text(&status["artifact"]["revision"]));
+        let notice = |name| Some((name, one_line(text(&holding(name)?["message"]))));
+        Self {
+            id: ObjectId::of(object)
+                .unwrap_or_else(|| ObjectId::new(GroupKind::new("", ""), "", "")),
+            readiness,
+            reason: one_line(reason),
+            message: one_line(&message),
+            revision: one_line(revision),
+            pause: Pause::of(object),
+            busy: holding(RECONCILING).is_some_and(|found| found["reason"] == "Progressing"),
+            notices: NOTICES.into_iter().filter_map(notice).collect(),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::True
+    }
+
+    pub fn is_unit(&self) -> bool {
+        Role::of(&self.id.kind) == Some(Role::Unit)
+    }
+
+    /// Whether it is unready only because a unit that it depends on is.
+    pub fn awaits_dependency(&self) -> bool {
+        self.reason == "DependencyNotReady"
+    }
+
+    /// The revision with its hash cut to eight digits.
+    pub fn short_revision(&self) -> &str {
+        match self.revision.rsplit_once(':') {
+            Some((name, hash)) if hash.len() >= 40 && hash.is_ascii() => {
+                &self.revision[..name.len() + 9]
+            }
+            _ => &self.revision,
+        }
+    }
+}
+
+fn verdict<'a>(object: &Value, ready: Option<&'a Value>) -> (Readiness, &'a str, String) {
+    let unknown = |message: &str| (Readiness::Unknown, "", message.to_owned());
+    let is_deleted = !object["metadata"]["deletionTimestamp"].is_null();
+    let Some(ready) = ready else {
+        return unknown(if is_deleted {
+            "it is being deleted"
+        } else {
+            "no controller has handled it yet"
+        });
+    };
+    if is_deleted && ready["status"] == "True" {
+        return unknown("it is being deleted");
+    }
+    // After a failure, Flux moves only the condition's generation and not that of the status.
+    let seen = ready["observedGeneration"]
+        .as_i64()
+        .max(object["status"]["observedGeneration"].as_i64());
+    if seen < object["metadata"]["generation"].as_i64() {
+        return unknown("the controller has not handled its latest spec yet");
+    }
+    let readiness = match text(&ready["status"]) {
+        "True" => Readiness::True,
+        "False" => Readiness::False,
+        _ => Readiness::Unknown,
+    };
+    (
+        readiness,
+        text(&ready["reason"]),
+        text(&ready["message"]).to_owned(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::fake::{Edit, object, unit};
+
+    #[test]
+    fn only_a_verdict_on_the_present_spec_counts() {
+        let edited = |unit: Value| unit.with("metadata/generation", json!(2));
+        let failure = json!([{"type": "Ready", "status": "False", "message": "bad", "observedGeneration": 2}]);
+        for (object, readiness, message) in [
+            (unit("a", "True Done applied"), Readiness::True, "applied"),
+            (
+                unit("a", "False Bad one\n\ttwo\x1b[2J"),
+                Readiness::False,
+                "one two [2J",
+            ),
+            (
+                unit("a", "Unknown Progressing busy"),
+                Readiness::Unknown,
+                "busy",
+            ),
+            (
+                unit("a", "True").with("status", json!({"observedGeneration": -1})),
+                Readiness::Unknown,
+                "no controller has handled it yet",
+            ),
+            (
+                edited(unit("a", "True")),
+                Readiness::Unknown,
+                "the controller has not handled its latest spec yet",
+            ),
+            (
+                edited(unit("a", "True")).with("status/conditions", failure),
+                Readiness::False,
+                "bad",
+            ),
+            (
+                unit("a", "True").with("metadata/deletionTimestamp", json!("now")),
+                Readiness::Unknown,
+                "it is being deleted",
+            ),
+        ] {
+            let summary = Summary::of(&object);
+            assert_eq!((summary.readiness, &*summary.message), (readiness, message));
+        }
+    }
+
+    #[test]
+    fn a_pause_shows_while_it_lasts() {
+        let unit = || unit("a", "True");
+        for (object, want) in [
+            (unit(), None),
+            (unit().suspended_until("2001-01-01T00:00:00Z"), None),
+            (
+                unit().suspended_until("2999-01-01T01:00:00+01:00"),
+                Some("until 2999-01-01T00:00:00Z"),
+            ),
+            (unit().suspended_until("indefinitely"), Some("indefinitely")),
+            (
+                unit().with("spec/suspend", json!(true)),
+                Some("by spec.suspend"),
+            ),
+            (
+                object("batch/v1", "CronJob", "a").with("spec/suspend", json!(true)),
+                None,
+            ),
+        ] {
+            assert_eq!(
+                Pause::of(&object).map(|pause| pause.to_string()).as_deref(),
+                want
+            );
+        }
+    }
+}
