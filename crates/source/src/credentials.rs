@@ -8,6 +8,7 @@ use reqwest::Url;
 
 use crate::SourceError;
 use crate::transport::GitHubApp;
+use crate::url::GitUrl;
 
 type Secret = BTreeMap<String, Vec<u8>>;
 
@@ -95,9 +96,10 @@ impl Credentials {
 
     /// What may go to a server that these credentials were not given for. An SSH key may: it
     /// proves without revealing, and `known_hosts` names the servers.
-    pub(crate) fn for_another_server(&self) -> Self {
+    pub(crate) fn for_another_server(&self, url: &GitUrl) -> Self {
+        let is_passphrase = matches!(url, GitUrl::Ssh(_)) && self.0.identity.is_some();
         Self(Arc::new(Fields {
-            password: self.0.identity.as_ref().and(self.0.password.clone()),
+            password: self.0.password.clone().filter(|_| is_passphrase),
             identity: self.0.identity.clone(),
             known_hosts: self.0.known_hosts.clone(),
             ca: self.0.ca.clone(),

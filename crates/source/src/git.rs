@@ -191,7 +191,11 @@ impl Git {
                 Ok(Origin::Mirror(Box::new(mirror.into())))
             }
             (Address::WorkingTree, Some(tree)) => {
-                let scanner = Scanner::new(tree.directory.clone(), directory, options.limits);
+                let scanner = Scanner::new(
+                    tree.directory.clone(),
+                    options.state_dir.clone(),
+                    options.limits,
+                );
                 Ok(Origin::WorkingTree(Arc::new(scanner)))
             }
             (Address::WorkingTree, None) => {

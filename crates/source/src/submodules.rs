@@ -110,7 +110,7 @@ async fn check_out(
     }
     let credentials = match parent.url.same_server(&url) {
         true => parent.credentials.clone(),
-        false => parent.credentials.for_another_server(),
+        false => parent.credentials.for_another_server(&url),
     };
     let poll = git.with_poll(git.remote(&text, credentials)?, |poll| {
         poll.touch();

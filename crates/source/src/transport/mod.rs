@@ -50,7 +50,7 @@ impl Transport {
             GitUrl::Ssh(_) if fields.known_hosts.is_none() => return lacks("known_hosts"),
             GitUrl::Http(_) if fields.password.is_some() && fields.username.is_none() => {
                 let other_way = fields.bearer_token.is_some() || fields.github_app.is_some();
-                if !other_way && fields.identity.is_none() {
+                if !other_way {
                     return lacks("username");
                 }
             }
@@ -119,7 +119,7 @@ impl Transport {
             self.redirected = Some(Endpoint {
                 credentials: match url.same_server(&to) {
                     true => credentials,
-                    false => credentials.for_another_server(),
+                    false => credentials.for_another_server(&to),
                 },
                 url: to,
             });

@@ -166,7 +166,8 @@ async fn run_hiding(git: Run, secrets: &[String]) -> Result<Vec<u8>, SourceError
     let refused = AUTHENTICATION_SIGNS
         .iter()
         .any(|sign| printed.contains(sign));
-    let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+    // Masking a letter or two would garble the message, and thereby tell them.
+    let secrets = secrets.iter().filter(|secret| secret.len() > 2);
     let printed = secrets.fold(printed, |text, secret| text.replace(secret, "***"));
     let kind = if refused {
         SourceErrorKind::Authentication

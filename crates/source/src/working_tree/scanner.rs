@@ -33,7 +33,7 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Scanner {
     root: PathBuf,
-    spool: PathBuf,
+    state_dir: PathBuf,
     limits: Limits,
     pause: Mutex<Duration>,
     state: Mutex<State>,
@@ -46,10 +46,10 @@ struct State {
 }
 
 impl Scanner {
-    pub fn new(root: PathBuf, spool: PathBuf, limits: Limits) -> Self {
+    pub fn new(root: PathBuf, state_dir: PathBuf, limits: Limits) -> Self {
         Self {
             root: root.canonicalize().unwrap_or(root),
-            spool,
+            state_dir,
             limits,
             pause: Mutex::new(MIN_PAUSE),
             state: Mutex::default(),
@@ -135,7 +135,7 @@ impl Scanner {
                 &self.root,
                 git_directory,
                 tracked,
-                &self.spool,
+                &self.state_dir,
                 &self.limits,
             )
         };
@@ -210,7 +210,7 @@ impl Scanner {
             if stamp.size > self.limits.file_bytes {
                 return Err(std::io::ErrorKind::FileTooLarge.into());
             }
-            let bytes = Frozen::of(path, &self.spool)?;
+            let bytes = Frozen::of(path, &self.state_dir)?;
             let id = gix::objs::compute_hash(Sha1, Blob, &bytes);
             let id = id.map_err(|cause| std::io::Error::other(cause.to_string()))?;
             Ok(file(id, Content::Copied(bytes)))

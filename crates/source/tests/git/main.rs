@@ -1,4 +1,14 @@
 //! The crate against real git, on loopback.
 
+mod composing;
+mod credentials;
+mod environment;
+mod files;
+mod github_app;
 mod polling;
+mod references;
+mod semver;
+mod signatures;
+mod ssh;
 mod support;
+mod working_tree;

@@ -169,3 +169,59 @@ pub fn noise(length: usize) -> Vec<u8> {
 pub fn assert_says(error: &SourceError, part: &str) {
     assert!(error.message.contains(part), "'{part}' is not in: {error}");
 }
+
+/// Runs a program that the test cannot do without, and returns what it prints.
+pub fn run(command: &mut std::process::Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|cause| panic!("{command:?} is needed: {cause}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+/// Makes the key `name` in `directory`, and returns its private and its public half.
+pub fn ssh_key(directory: &Path, name: &str, passphrase: &str) -> (String, String) {
+    let path = directory.join(name);
+    let options = ["-q", "-t", "ed25519", "-a", "1", "-N", passphrase, "-f"];
+    run(std::process::Command::new("ssh-keygen")
+        .args(options)
+        .arg(&path));
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    (read(path.clone()), read(path.with_extension("pub")))
+}
+
+/// Commits `commit` of the repository at `url` as a submodule.
+pub fn add_submodule(parent: &Repository, path: &str, url: &str, commit: &str) -> String {
+    parent.git(&[
+        "config",
+        "--file=.gitmodules",
+        &format!("submodule.{path}.path"),
+        path,
+    ]);
+    parent.git(&[
+        "config",
+        "--file=.gitmodules",
+        &format!("submodule.{path}.url"),
+        url,
+    ]);
+    std::fs::create_dir_all(parent.path().join(path)).unwrap();
+    parent.git(&[
+        "update-index",
+        "--add",
+        "--cacheinfo",
+        &format!("160000,{commit},{path}"),
+    ]);
+    parent.commit("Add a submodule")
+}
+
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
