@@ -1,5 +1,7 @@
 //! Flux's resources, as of Flux 2.9.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share a type")]
+
 mod git_repository;
 pub mod inventory;
 mod kustomization;
