@@ -16,7 +16,8 @@ use crate::{Credentials, GitRequest, Limits, Snapshot, SourceError, Subscription
 
 #[derive(Clone)]
 pub struct GitOptions {
-    /// Mirrors go to `git/` below it. They last no longer than the process.
+    /// Mirrors go to `git/` below it. They last no longer than the process. The default is the
+    /// user's cache directory.
     pub state_dir: PathBuf,
     /// Allows `file://` URLs, paths and [`Credentials::ambient`]. Never set it in a cluster.
     pub allow_local_paths: bool,
@@ -33,10 +34,8 @@ pub struct GitOptions {
 
 impl Default for GitOptions {
     fn default() -> Self {
-        // SAFETY: `getuid` has no preconditions.
-        let user = unsafe { libc::getuid() };
         Self {
-            state_dir: std::env::temp_dir().join(format!("hawser-{user}")),
+            state_dir: tools::cache_dir().unwrap_or_else(|_| ".hawser".into()),
             allow_local_paths: false,
             working_tree: None,
             aliases: Vec::new(),

@@ -129,7 +129,7 @@ impl Poll {
         let (state, options) = (self.state.lock(), git.options());
         let pauses = state.followers.values().map(|(feed, interval)| {
             match (&self.origin, feed.latest.borrow().failures) {
-                (Origin::WorkingTree(scanner), _) => scanner.pause(),
+                (Origin::WorkingTree(_), failures) => Scanner::pause(failures > 0),
                 (Origin::Mirror(_), 0) => *interval,
                 (Origin::Mirror(_), failures) => {
                     let retry = options
@@ -151,18 +151,20 @@ impl Poll {
     }
 
     async fn look(self: &Arc<Self>, git: &Git) {
-        let (number, feeds) = {
+        let (number, asked, feeds) = {
             let mut state = self.state.lock();
-            state.look_wanted = false;
+            let asked = std::mem::take(&mut state.look_wanted);
             state.looks_started += 1;
             let followers = state.followers.values();
             let mut feeds: Vec<_> = followers.map(|(feed, _)| feed.clone()).collect();
             feeds.sort_by_key(Arc::as_ptr);
             feeds.dedup_by(|a, b| Arc::ptr_eq(a, b));
-            (state.looks_started, feeds)
+            (state.looks_started, asked, feeds)
         };
         // In a task of its own, so that a panic fails one look and leaves nobody waiting.
-        let work = self.clone().answer(git.clone(), number, feeds.clone());
+        let work = self
+            .clone()
+            .answer(git.clone(), number, asked, feeds.clone());
         if let Err(cause) = tokio::spawn(work).await {
             let error = SourceError::from(cause);
             for feed in feeds {
@@ -171,9 +173,9 @@ impl Poll {
         }
     }
 
-    async fn answer(self: Arc<Self>, git: Git, number: u64, feeds: Vec<Arc<Feed>>) {
+    async fn answer(self: Arc<Self>, git: Git, number: u64, asked: bool, feeds: Vec<Arc<Feed>>) {
         let checkouts: Vec<Result<Arc<Checkout>, SourceError>> = match &self.origin {
-            Origin::WorkingTree(scanner) => vec![scanner.look().await; feeds.len()],
+            Origin::WorkingTree(scanner) => vec![scanner.look(asked).await; feeds.len()],
             Origin::Mirror(mirror) => {
                 let wishes = feeds.iter().map(|feed| feed.request.target());
                 let deadline = feeds.iter().map(|feed| feed.request.deadline()).max();

@@ -158,7 +158,13 @@ impl Range {
 
 impl Condition {
     fn holds(&self, version: &Version) -> bool {
-        let (own, given) = (&self.version, self.given);
+        let own = &self.version;
+        // After these operators, Flux and Helm read a lone wildcard as zeros.
+        let given = match (self.given, self.operator) {
+            (0, Operator::NotEqual | Operator::Above | Operator::Caret) => 3,
+            (0, Operator::AtMost) => 2,
+            (given, _) => given,
+        };
         let against = |count: usize| version.numbers[..count].cmp(&own.numbers[..count]);
         let from_here_sharing = |count: usize| version >= own && against(count).is_eq();
         // Where the version lies against all that the wildcards cover.
@@ -169,9 +175,10 @@ impl Condition {
         };
         match self.operator {
             Operator::Equal => from_here_sharing(given) && place.is_eq(),
+            Operator::NotEqual if given == 2 => {
+                place.is_ne() || version.pre_release != own.pre_release
+            }
             Operator::NotEqual => place.is_ne(),
-            // A lone wildcard compares as 0.0.0.
-            Operator::Above if given == 0 => version > own,
             Operator::Above => place.is_gt(),
             Operator::AtLeast => version >= own,
             Operator::Below => version < own,

@@ -6,9 +6,7 @@
 
 use std::sync::Arc;
 
-use gix::glob::pattern::Case;
-use gix::glob::{Pattern, wildmatch};
-
+use super::pattern::Pattern;
 use super::{Directory, Node, below};
 use crate::SourceError;
 
@@ -53,26 +51,11 @@ impl Exclusions {
 
 fn parse<'a>(scope: &str, lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Rule> {
     let scope: Arc<str> = scope.into();
-    lines
-        .filter(|line| !line.starts_with('#'))
-        .filter_map(move |line| {
-            let line = if line.ends_with("\\ ") {
-                line
-            } else {
-                line.trim_end_matches(' ')
-            };
-            let (sign, glob) = line.split_at(usize::from(line.starts_with('!')));
-            // `a/**` covers the directory `a` itself.
-            let pattern = match glob.strip_suffix("/**").filter(|rest| !rest.is_empty()) {
-                Some(rest) => gix::glob::parse(format!("{sign}/{}", rest.trim_start_matches('/'))),
-                None => gix::glob::parse(line),
-            };
-            let scope = scope.clone();
-            Some(Rule {
-                scope,
-                pattern: pattern?,
-            })
-        })
+    let rules = lines.filter(|line| !line.starts_with('#') && !line.trim().is_empty());
+    rules.map(move |line| Rule {
+        scope: scope.clone(),
+        pattern: Pattern::parse(line),
+    })
 }
 
 /// Adds the rules of each ignore file, a directory's own before those below it.
@@ -120,7 +103,7 @@ fn filter(
             .take_while(|(rank, _)| inherited.is_none_or(|(above, _)| *rank > above))
             .find(|(_, rule)| rule.matches(&path, name, is_directory))
             .or(inherited);
-        let excluded = decisive.is_some_and(|(_, rule)| !rule.pattern.is_negative());
+        let excluded = decisive.is_some_and(|(_, rule)| !rule.pattern.brings_back);
         match node {
             Node::Directory(inner) => {
                 let filtered = filter(inner, &path, rules, decisive);
@@ -141,14 +124,7 @@ fn filter(
 
 impl Rule {
     fn matches(&self, path: &str, name: &str, is_directory: bool) -> bool {
-        path.strip_prefix(&*self.scope).is_some_and(|path| {
-            self.pattern.matches_repo_relative_path(
-                path.into(),
-                Some(path.len() - name.len()).filter(|start| *start > 0),
-                Some(is_directory),
-                Case::Sensitive,
-                wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
-            )
-        })
+        let path = path.strip_prefix(&*self.scope);
+        path.is_some_and(|path| self.pattern.ends_at(path, name, is_directory))
     }
 }

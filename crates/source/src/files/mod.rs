@@ -5,6 +5,7 @@
 
 mod exclusions;
 mod frozen;
+mod pattern;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Lists the paths that count in a working tree, and tells cheaply whether any has changed.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,10 @@ impl Stamp {
         self.mode & 0o170_000 == 0o100_000
     }
 
+    fn is_directory(&self) -> bool {
+        self.mode & 0o170_000 == 0o040_000
+    }
+
     pub fn is_symlink(&self) -> bool {
         self.mode & 0o170_000 == 0o120_000
     }
@@ -44,9 +48,9 @@ impl Stamp {
 #[derive(Default, PartialEq, Eq)]
 pub(super) struct Listing {
     /// Files and symlinks, by their absolute path.
-    pub files: BTreeMap<PathBuf, Stamp>,
+    pub files: HashMap<PathBuf, Stamp>,
     /// What decides which files count: directories, ignore files, and Git's index and `HEAD`.
-    pub watched: BTreeMap<PathBuf, Option<Stamp>>,
+    pub watched: HashMap<PathBuf, Option<Stamp>>,
 }
 
 impl Listing {
@@ -135,6 +139,21 @@ impl Listing {
         if !self.files.contains_key(path) {
             self.watch(path.to_owned());
         }
+    }
+
+    pub fn directories(&self) -> impl Iterator<Item = &Path> {
+        let watched = self.watched.iter();
+        let directories =
+            watched.filter(|(_, stamp)| stamp.is_some_and(|stamp| stamp.is_directory()));
+        directories.map(|(path, _)| path.as_path())
+    }
+
+    /// A file that is not the same in both.
+    pub fn first_difference<'a>(&'a self, other: &'a Self) -> Option<&'a PathBuf> {
+        let paths = self.files.keys().chain(other.files.keys());
+        paths
+            .filter(|path| self.files.get(*path) != other.files.get(*path))
+            .min()
     }
 
     /// One `stat` for each path, and no directory is read.

@@ -1,5 +1,6 @@
 //! A directory that stands in for a repository, uncommitted edits included.
 
+mod activity;
 mod listing;
 mod scanner;
 

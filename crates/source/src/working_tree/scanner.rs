@@ -15,6 +15,7 @@ use gix::hash::Kind::Sha1;
 use gix::objs::Kind::Blob;
 use parking_lot::Mutex;
 
+use super::activity::Activity;
 use super::listing::{Listing, Stamp};
 use super::{branch, git_directory};
 use crate::files::{Content, Directory, File, Frozen, Node};
@@ -23,10 +24,11 @@ use crate::snapshot::Checkout;
 use crate::transport::{local_git, run};
 use crate::{Limits, SourceError, blocking};
 
-const MIN_PAUSE: Duration = Duration::from_millis(300);
-/// In a large tree the pause grows to this many times the cost of a check.
+const TICK: Duration = Duration::from_millis(200);
+const TICK_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// Without a sign of activity, checks are this many times their own cost apart.
 const IDLE_RATIO: u32 = 50;
-const MAX_PAUSE: Duration = Duration::from_secs(3);
+const MAX_IDLE_GAP: Duration = Duration::from_secs(3);
 const QUIET_TIME: Duration = Duration::from_millis(100);
 /// After this long, files that never rest are taken as they are.
 const MAX_WAIT: Duration = Duration::from_secs(3);
@@ -35,7 +37,6 @@ pub(crate) struct Scanner {
     root: PathBuf,
     state_dir: PathBuf,
     limits: Limits,
-    pause: Mutex<Duration>,
     state: Mutex<State>,
 }
 
@@ -43,6 +44,8 @@ pub(crate) struct Scanner {
 struct State {
     last: Option<(Listing, Arc<Checkout>)>,
     copies: HashMap<PathBuf, (Stamp, Node)>,
+    activity: Activity,
+    next_check: Option<Instant>,
 }
 
 impl Scanner {
@@ -51,29 +54,28 @@ impl Scanner {
             root: root.canonicalize().unwrap_or(root),
             state_dir,
             limits,
-            pause: Mutex::new(MIN_PAUSE),
             state: Mutex::default(),
         }
     }
 
     /// How long to wait before the next look.
-    pub fn pause(&self) -> Duration {
-        *self.pause.lock()
+    pub fn pause(failing: bool) -> Duration {
+        if failing { TICK_AFTER_FAILURE } else { TICK }
     }
 
-    pub async fn look(self: &Arc<Self>) -> Result<Arc<Checkout>, SourceError> {
-        let result = self.look_until_quiet().await;
-        if result.is_err() {
-            *self.pause.lock() = Duration::from_secs(1);
-        }
-        result.map_err(|error| error.context(self.root.display()))
-    }
-
-    async fn look_until_quiet(self: &Arc<Self>) -> Result<Arc<Checkout>, SourceError> {
+    /// A look that somebody `asked` for always checks the files.
+    pub async fn look(self: &Arc<Self>, asked: bool) -> Result<Arc<Checkout>, SourceError> {
         let this = self.clone();
-        if let Some(checkout) = blocking(move || Ok(this.unchanged())).await? {
-            return Ok(checkout);
+        match blocking(move || Ok(this.unchanged(asked))).await? {
+            Some(checkout) => Ok(checkout),
+            None => self
+                .copy_when_quiet()
+                .await
+                .map_err(|error| error.context(self.root.display())),
         }
+    }
+
+    async fn copy_when_quiet(self: &Arc<Self>) -> Result<Arc<Checkout>, SourceError> {
         let start = Instant::now();
         loop {
             let git_directory = git_directory(&self.root);
@@ -90,18 +92,13 @@ impl Scanner {
         }
     }
 
-    fn unchanged(&self) -> Option<Arc<Checkout>> {
-        let (state, start) = (self.state.lock(), Instant::now());
-        let (_, checkout) = state
-            .last
-            .as_ref()
-            .filter(|(listing, _)| listing.is_current())?;
-        // Growing slowly and shrinking at once, so that a busy moment does not delay the next look.
-        let mut pause = self.pause.lock();
-        *pause = (start.elapsed() * IDLE_RATIO)
-            .min(*pause * 5 / 4)
-            .clamp(MIN_PAUSE, MAX_PAUSE);
-        Some(checkout.clone())
+    fn unchanged(&self, asked: bool) -> Option<Arc<Checkout>> {
+        let (mut state, start) = (self.state.lock(), Instant::now());
+        if state.activity.take() || asked || state.next_check.is_none_or(|due| due <= start) {
+            state.last.take_if(|(listing, _)| !listing.is_current());
+            state.next_check = Some(start + (start.elapsed() * IDLE_RATIO).min(MAX_IDLE_GAP));
+        }
+        state.last.as_ref().map(|(_, checkout)| checkout.clone())
     }
 
     async fn tracked(&self, git_directory: Option<&Path>) -> Result<Vec<PathBuf>, SourceError> {
@@ -159,12 +156,11 @@ impl Scanner {
         let busy = git_directory.is_some_and(|directory| directory.join("index.lock").exists());
         let same_index = index.is_none_or(|(stamp, path)| Stamp::of(&path) == stamp);
         // Directories are left out here: ignored files that come and go change their stamps.
-        let restless = (after.files.iter().chain(&before.files))
-            .find(|(path, _)| before.files.get(*path) != after.files.get(*path));
+        let restless = after.first_difference(&before);
         if patient && (busy || !same_index || restless.is_some()) {
             return Ok(None);
         }
-        let warning = restless.map(|(path, _)| {
+        let warning = restless.map(|path| {
             let path = path.strip_prefix(&self.root).unwrap_or(path).display();
             format!("'{path}' keeps changing and may be incomplete; add it to .gitignore")
         });
@@ -175,6 +171,10 @@ impl Scanner {
             warnings: warning.into_iter().collect(),
             history: None,
         });
+        state
+            .activity
+            .watch(git_directory.into_iter().chain(before.directories()));
+        state.next_check = None;
         // The earlier stamps, so that whatever happened since shows in the next check.
         state.last = Some((before, checkout.clone()));
         Ok(Some(checkout))

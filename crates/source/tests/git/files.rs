@@ -94,6 +94,11 @@ async fn exclusions_are_fluxs() {
             "!b.yaml\n/*\n!/.gitignore",
             ".gitignore",
         ),
+        (
+            "nothing but stars",
+            "/**\n/**.md\n.*",
+            "app/a.yaml app/sub/b.yaml c.md logo.png",
+        ),
         ("two stars", "*\n!app/**\n**/sub/*.yaml\n.*", "app/a.yaml"),
     ] {
         assert_eq!(shown(ignore).await, want, "{case}");
