@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::json::{duplicate_key, from_json};
-use super::{Error, Map, Node, Resolved, Scalars, format_float, key_order, resolve};
+use super::{Error, Map, Node, Resolved, Scalars, Style, format_float, key_order, resolve};
 
 const WIDTH: usize = 80;
 const LONGEST_INLINE_KEY: usize = 128;
@@ -22,6 +22,22 @@ pub fn print(object: &Node, out: &mut String) -> Result<(), Error> {
 
 pub(super) fn print_json(value: &Value, out: &mut String) {
     print(&from_json(value), out).expect("JSON has unique string keys and finite numbers");
+}
+
+/// The style in which a string is printed.
+pub fn string_style(text: &str) -> Style {
+    Traits::of(text).style(text)
+}
+
+/// A string on one line, in quotes only if it needs them.
+pub fn inline_string(text: &str) -> String {
+    let mut out = String::new();
+    let mut printer = Printer {
+        out: &mut out,
+        line_start: 0,
+    };
+    printer.string(text, &Traits::of(text), None);
+    out
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +134,7 @@ impl Printer<'_> {
             Resolved::Null => self.out.push_str("null"),
             Resolved::Bool(true) => self.out.push_str("true"),
             Resolved::Bool(false) => self.out.push_str("false"),
-            Resolved::Int(value) => drop(write!(self.out, "{value}")),
+            Resolved::Int(value) => _ = write!(self.out, "{value}"),
             Resolved::Float(value) => self.out.push_str(&format_float(*value)),
             Resolved::Timestamp(text) => self.string(text, &Traits::of(text), Some(indent)),
             Resolved::Str(text) => self.string(text, &Traits::of(text), Some(indent)),
@@ -127,19 +143,15 @@ impl Printer<'_> {
 
     /// `fold` is the indent of further lines, where there may be any.
     fn string(&mut self, text: &str, traits: &Traits, fold: Option<usize>) {
-        match (traits.newline, fold) {
-            _ if traits.needs_escapes => self.double_quoted(text, fold),
-            (true, Some(indent)) if !text.ends_with(' ') => self.literal(text, indent),
-            (true, _) => self.double_quoted(text, fold),
-            _ if traits.space_after_break || reads_as_another_type(text) => {
-                self.double_quoted(text, fold);
-            }
-            _ if traits.needs_quotes => {
+        match (traits.style(text), fold) {
+            (Style::Plain, _) => self.folded(text, traits, fold),
+            (Style::SingleQuoted, _) => {
                 self.out.push('\'');
                 self.folded(&text.replace('\'', "''"), traits, fold);
                 self.out.push('\'');
             }
-            _ => self.folded(text, traits, fold),
+            (Style::Literal, Some(indent)) => self.literal(text, indent),
+            _ => self.double_quoted(text, fold),
         }
     }
 
@@ -275,6 +287,20 @@ struct Traits {
 }
 
 impl Traits {
+    fn style(&self, text: &str) -> Style {
+        if self.needs_escapes || (self.newline && text.ends_with(' ')) {
+            Style::DoubleQuoted
+        } else if self.newline {
+            Style::Literal
+        } else if self.space_after_break || reads_as_another_type(text) {
+            Style::DoubleQuoted
+        } else if self.needs_quotes {
+            Style::SingleQuoted
+        } else {
+            Style::Plain
+        }
+    }
+
     fn of(text: &str) -> Self {
         let bytes = text.as_bytes();
         // One pass without branches settles nearly all strings.
@@ -364,8 +390,8 @@ pub(super) const ESCAPES: [(char, char); 15] = [
 fn escape(c: char, out: &mut String) {
     match (ESCAPES.iter().find(|(_, meant)| *meant == c), c as u32) {
         (Some((letter, _)), _) => out.extend(['\\', *letter]),
-        (None, code @ ..=0xFF) => drop(write!(out, "\\x{code:02X}")),
-        (None, code @ ..=0xFFFF) => drop(write!(out, "\\u{code:04X}")),
-        (None, code) => drop(write!(out, "\\U{code:08X}")),
+        (None, code @ ..=0xFF) => _ = write!(out, "\\x{code:02X}"),
+        (None, code @ ..=0xFFFF) => _ = write!(out, "\\u{code:04X}"),
+        (None, code) => _ = write!(out, "\\U{code:08X}"),
     }
 }

@@ -19,7 +19,7 @@ mod timestamp;
 use std::sync::Arc;
 
 pub use arcstr::Substr as Text;
-pub use emit::print;
+pub use emit::{inline_string, print, string_style};
 pub use encoding::decode;
 pub use json::{built_json, from_json, to_json};
 pub use node::{Map, Node, Scalar, Seq, Style, Tag};
@@ -39,7 +39,7 @@ pub struct Error {
 }
 
 impl Error {
-    fn new(line: u32, message: impl Into<String>) -> Self {
+    pub fn new(line: u32, message: impl Into<String>) -> Self {
         Self {
             line,
             message: message.into(),
@@ -47,7 +47,8 @@ impl Error {
         }
     }
 
-    fn hint(mut self, hint: &'static str) -> Self {
+    #[must_use]
+    pub fn hint(mut self, hint: &'static str) -> Self {
         self.hint = Some(hint);
         self
     }

@@ -50,6 +50,8 @@ pub struct Scalar {
     pub style: Style,
     /// The file spelled out the tag.
     pub tagged: bool,
+    /// Unless zero, the scalars of one object that share this number change together.
+    pub twin: u8,
 }
 
 #[derive(Clone, Default)]
@@ -77,6 +79,7 @@ impl Scalar {
             tag,
             style: Style::Plain,
             tagged: false,
+            twin: 0,
         }
     }
 

@@ -1,0 +1,63 @@
+//! The suffix that makes a generated object's name follow its content.
+
+use manifest::Digest;
+use manifest::yaml::{self, Node};
+use serde_json::{Value, json};
+
+use crate::resource::Resource;
+use crate::resources::Resources;
+use crate::{Result, fail, go_json};
+
+pub fn needs_hash(resource: &Resource) -> bool {
+    resource.history.needs_hash
+        || resource.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")
+}
+
+pub fn append_hashes(resources: &mut Resources) -> Result<()> {
+    resources.edit_all(|resource| {
+        if !needs_hash(resource) {
+            return Ok(());
+        }
+        let name = format!("{}-{}", resource.id.name, hash(resource)?);
+        resource.remember_id()?;
+        resource.set_metadata("name", name.into())
+    })
+}
+
+fn hash(resource: &Resource) -> Result<String> {
+    let content = |key: &str| match resource.node.get(key) {
+        None => Ok(Value::from("")),
+        Some(Node::Scalar(scalar)) => Ok(scalar.text.as_str().into()),
+        Some(Node::Seq(_)) => Ok(Value::Null),
+        Some(map) => yaml::built_json(map).map_err(|error| resource.explain(error)),
+    };
+    // kustomize means to include the name, but always finds it empty.
+    let mut input =
+        json!({"kind": resource.id.kind.as_str(), "name": "", "data": content("data")?});
+    let extra = match resource.id.kind.as_str() {
+        "ConfigMap" => "binaryData",
+        "Secret" => {
+            input["type"] = content("type")?;
+            "stringData"
+        }
+        _ => return fail("only a ConfigMap or a Secret can have a hash in its name"),
+    };
+    if let map @ Value::Object(_) = content(extra)? {
+        input[extra] = map;
+    }
+    // Without vowels and their look-alikes, the suffix spells no words.
+    let letter = |digit| match digit {
+        '0' => 'g',
+        '1' => 'h',
+        '3' => 'k',
+        'a' => 'm',
+        'e' => 't',
+        other => other,
+    };
+    Ok(Digest::of(go_json::compact(&input))
+        .to_string()
+        .chars()
+        .take(10)
+        .map(letter)
+        .collect())
+}

@@ -1,0 +1,63 @@
+//! What a caller may choose about a build. The defaults are those of `kustomize build`, offline.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Helm, ParseCache, Remote};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub load_restrictor: LoadRestrictor,
+    pub cache: ParseCache,
+    pub edit_root: Option<RootEdit>,
+    /// The order of the output, unless the root has `sortOptions`.
+    pub reorder: Reorder,
+    /// As `buildMetadata: [managedByLabel]`.
+    pub managed_by_label: bool,
+    /// Lets a file's path start with `/`, for a tree whose root is that of the file system.
+    pub absolute_paths: bool,
+    /// Without one, remote bases and files are refused.
+    pub remote: Option<Arc<dyn Remote>>,
+    /// Without one, `helmCharts` is refused.
+    pub helm: Option<Arc<dyn Helm>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LoadRestrictor {
+    /// A kustomization may name only files in or below its directory.
+    #[default]
+    RootOnly,
+    /// It may name any file of the tree.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reorder {
+    /// Namespaces first, webhooks last.
+    #[default]
+    Legacy,
+    /// The order of the input, as in Flux.
+    None,
+}
+
+/// The changes that a Flux Kustomization makes to the root's file before it is built.
+///
+/// As in Flux, the root's file is then read leniently: a number may stand for a string, and an
+/// unknown field is only a warning.
+#[derive(Clone, Default)]
+pub struct RootEdit {
+    /// The directory has no kustomization file: act as if it had one with these resources.
+    pub generated_resources: Option<Vec<String>>,
+    pub namespace: Option<String>,
+    pub name_prefix: Option<String>,
+    pub name_suffix: Option<String>,
+    pub patches: Vec<Value>,
+    pub components: Vec<String>,
+    pub images: Vec<Value>,
+    pub build_metadata: Vec<String>,
+    /// The text of each patch.
+    pub patches_strategic_merge: Vec<String>,
+    /// Each has a `target`, and a `patch` that is a list of operations or its text.
+    pub patches_json6902: Vec<Value>,
+}

@@ -1,0 +1,38 @@
+//! JSON or YAML documents inside a string, which a replacement's path may lead into.
+
+use manifest::Diagnostic;
+use manifest::yaml::{self, Node, Scalars};
+
+use crate::{Result, fail, go_json};
+
+pub fn parse(text: &str) -> Result<Node> {
+    let parsed = yaml::decode(text.as_bytes())
+        .and_then(|text| yaml::first_document(&text, 1, Scalars::Kustomize, &mut 0));
+    match parsed {
+        Ok(Some(node)) => Ok(node),
+        Ok(None) => fail("the path leads into an empty value"),
+        Err(error) => Err(Diagnostic::new(format!(
+            "the path leads into a string that is not YAML: {}",
+            error.message
+        ))),
+    }
+}
+
+/// Prints the changed document in the notation of the `original` text.
+pub fn print(document: &Node, original: &str) -> Result<String> {
+    if !original.trim_start().starts_with(['{', '[']) {
+        return to_yaml(document);
+    }
+    let value = yaml::built_json(document)?;
+    Ok(if original.contains('\n') && original.contains("  ") {
+        go_json::indented(&value)
+    } else {
+        go_json::compact(&value)
+    })
+}
+
+pub fn to_yaml(document: &Node) -> Result<String> {
+    let mut text = String::new();
+    yaml::print(document, &mut text)?;
+    Ok(text.trim().to_owned())
+}
