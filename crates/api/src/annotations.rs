@@ -10,6 +10,9 @@ pub const INDEFINITELY: &str = "indefinitely";
 /// The field manager of the changes that commands such as `suspend` make.
 pub const CLI_FIELD_MANAGER: &str = "hawser-cli";
 
+/// On a unit: the namespace for those of its objects that need one and name none.
+pub const DEFAULT_NAMESPACE: &str = "hawser.dev/default-namespace";
+
 /// The value of [`SUSPENDED_UNTIL`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Suspension {

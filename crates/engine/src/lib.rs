@@ -1,3 +1,32 @@
 //! Plans, guards, applies and watches units of any dialect.
+//!
+//! A dialect turns its resources into [`Unit`]s and publishes its sources. Each unit gets a worker
+//! that keeps the cluster equal to its render and hands [`Report`]s back through a [`Ledger`].
 
+pub mod cluster;
+mod desired;
+mod driver;
+mod engine;
+mod graph;
+mod guard;
 pub mod health;
+mod live;
+mod marks;
+mod plan;
+mod report;
+mod unit;
+mod worker;
+
+pub use desired::{Screen, Screened};
+pub use engine::{Engine, Event, Options, UnitHandle, UnitState};
+pub use graph::{Revision, SourceState};
+pub use live::ConfigWatch;
+pub use marks::{Pause, Switch};
+pub use report::{
+    Change, Delivery, Inventory, Ledger, Notice, Outcome, Phase, Report, SaveError, Stored, Topic,
+    Verb, summarize,
+};
+pub use unit::{
+    Conventions, Gate, HealthRule, Ignore, KindRule, Place, Policy, Stall, Takeover, Teardown,
+    Unit, Wait,
+};

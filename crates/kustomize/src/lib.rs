@@ -34,6 +34,7 @@ use manifest::{Diagnostic, Object, Tree, yaml};
 pub use options::{LoadRestrictor, Options, Reorder, RootEdit};
 pub use remote::{Remote, is_repository_url};
 pub use schema::merge_key_table;
+pub use select::Target;
 
 /// The names that a kustomization file may have. A directory may hold only one of them.
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

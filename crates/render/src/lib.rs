@@ -13,6 +13,7 @@ mod scan;
 pub mod substitute;
 
 pub use inputs::{ConfigData, Inputs};
+pub use kustomize::Target;
 pub use read_set::ReadSet;
 pub use recipe::{Overlay, Recipe, Substitution, VariablesFrom};
 pub use renderer::{Renderer, Rendering};

@@ -48,8 +48,8 @@ use crate::{Condition, Duration, is_default};
     "message": "serviceAccountName needs the provider aws or azure",
 }]))]
 pub struct GitRepositorySpec {
-    /// The repository's address, over HTTP, HTTPS or SSH.
-    #[schemars(pattern(r"^(http|https|ssh)://.*$"))]
+    /// The repository's address, over HTTP, HTTPS or SSH. `file://` works only under `hawser up`.
+    #[schemars(pattern(r"^(http|https|ssh|file)://.*$"))]
     pub url: String,
     /// The revision to follow. The default is the branch `master`.
     #[serde(rename = "ref", default, skip_serializing_if = "is_default")]

@@ -2,10 +2,12 @@
 
 mod labels;
 mod pattern;
+mod target;
 
 use labels::LabelSelector;
 use pattern::Pattern;
 pub use pattern::{Patterns, is_simple, strip_simple};
+pub use target::Target;
 
 use crate::Result;
 use crate::id::Key;

@@ -1,0 +1,9 @@
+//! Talks to one API server: requests, discovery and watches.
+
+mod discovery;
+mod requests;
+mod watch;
+
+pub use discovery::{Discovery, Resource};
+pub use requests::{Api, ApiError, Patch};
+pub use watch::{Detail, Watch, WatchEvent};

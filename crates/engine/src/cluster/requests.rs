@@ -1,0 +1,260 @@
+//! Sends JSON requests, each with a deadline, and a bounded number at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request, Response, request};
+use kube::client::Body;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::guard::Permit;
+
+/// Longer than the slowest admission webhook may take.
+const DEADLINE: Duration = Duration::from_secs(45);
+/// The client speaks HTTP/1.1, so this also bounds its connections.
+const MAX_IN_FLIGHT: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or zero if no answer came.
+    pub code: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    pub(super) fn unanswered(cause: &dyn std::error::Error) -> Self {
+        let mut root = cause;
+        while let Some(source) = root.source() {
+            root = source;
+        }
+        Self {
+            code: 0,
+            message: format!("no usable answer from the API server: {root}"),
+        }
+    }
+
+    pub(super) fn from_status(code: u16, status: &[u8]) -> Self {
+        let parsed: Value = serde_json::from_slice(status).unwrap_or_default();
+        let message = match parsed["message"].as_str() {
+            Some(message) => message.to_owned(),
+            None => format!("the API server answered with status {code}"),
+        };
+        Self { code, message }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    /// Whether the same request may pass soon with nobody changing it.
+    pub fn is_transient(&self) -> bool {
+        match self.code {
+            0 | 401 | 404 | 409 | 429 | 502..=504 => true,
+            // The server also answers 500 to an object that does not fit its schema.
+            500 => !self.message.contains("typed patch object"),
+            _ => self.message.contains("because it is being terminated"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Patch {
+    /// Server-side apply that takes conflicting fields.
+    Apply,
+    /// The same, without storing the result.
+    DryRun,
+    Merge,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    in_flight: Arc<Semaphore>,
+    acting_as: Option<Arc<str>>,
+}
+
+impl Api {
+    pub fn new(client: kube::Client) -> Self {
+        Self {
+            client,
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            acting_as: None,
+        }
+    }
+
+    #[must_use]
+    pub fn acting_as(&self, user: Option<Arc<str>>) -> Self {
+        Self {
+            acting_as: user,
+            ..self.clone()
+        }
+    }
+
+    /// `None` if the object does not exist.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        match self.json(self.request(Method::GET, path), Vec::new()).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<Value, ApiError> {
+        let request = self
+            .request(Method::POST, path)
+            .header(CONTENT_TYPE, "application/json");
+        self.json(request, body).await
+    }
+
+    pub async fn patch(
+        &self,
+        path: &str,
+        how: Patch,
+        manager: &str,
+        body: Vec<u8>,
+    ) -> Result<Value, ApiError> {
+        let (content_type, options) = match how {
+            Patch::Apply => ("application/apply-patch+yaml", "&force=true"),
+            Patch::DryRun => ("application/apply-patch+yaml", "&force=true&dryRun=All"),
+            Patch::Merge => ("application/merge-patch+json", ""),
+        };
+        let path = format!("{path}?fieldManager={}{options}", escape(manager));
+        self.json(
+            self.request(Method::PATCH, &path)
+                .header(CONTENT_TYPE, content_type),
+            body,
+        )
+        .await
+    }
+
+    /// The only way to delete. It fails if the object changed after the guard looked at it.
+    pub(crate) async fn delete(&self, permit: Permit) -> Result<Value, ApiError> {
+        let options = json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": permit.uid(), "resourceVersion": permit.version()},
+        });
+        let request = self
+            .request(Method::DELETE, permit.path())
+            .header(CONTENT_TYPE, "application/json");
+        self.json(request, options.to_string().into_bytes()).await
+    }
+
+    pub(super) async fn page(&self, path: &str, accept: &str) -> Result<bytes::Bytes, ApiError> {
+        self.bytes(
+            self.request(Method::GET, path).header(ACCEPT, accept),
+            Vec::new(),
+        )
+        .await
+    }
+
+    /// Opens a response that goes on for as long as the server likes.
+    pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
+        let request = self.request(Method::GET, path).header(ACCEPT, accept);
+        Ok(within_deadline(self.send(request, Vec::new()))
+            .await?
+            .into_body())
+    }
+
+    fn request(&self, method: Method, path: &str) -> request::Builder {
+        let request = Request::builder().method(method).uri(path);
+        match &self.acting_as {
+            Some(user) => request.header("Impersonate-User", &**user),
+            None => request,
+        }
+    }
+
+    async fn json(&self, request: request::Builder, body: Vec<u8>) -> Result<Value, ApiError> {
+        let bytes = self.bytes(request, body).await?;
+        serde_json::from_slice(&bytes).map_err(|error| ApiError::unanswered(&error))
+    }
+
+    async fn bytes(
+        &self,
+        request: request::Builder,
+        body: Vec<u8>,
+    ) -> Result<bytes::Bytes, ApiError> {
+        let _turn = self.in_flight.acquire().await;
+        within_deadline(async { collect(self.send(request, body).await?).await }).await
+    }
+
+    async fn send(
+        &self,
+        request: request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ApiError> {
+        let request = request.body(Body::from(body)).map_err(|error| ApiError {
+            code: 400,
+            message: error.to_string(),
+        })?;
+        let response = self
+            .client
+            .send(request)
+            .await
+            .map_err(|error| ApiError::unanswered(&error))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(ApiError::from_status(
+                status.as_u16(),
+                &collect(response).await?,
+            )),
+        }
+    }
+}
+
+async fn collect(response: Response<Body>) -> Result<bytes::Bytes, ApiError> {
+    response
+        .into_body()
+        .collect_bytes()
+        .await
+        .map_err(|error| ApiError::unanswered(&error))
+}
+
+async fn within_deadline<T>(
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    tokio::time::timeout(DEADLINE, request)
+        .await
+        .map_err(|late| ApiError::unanswered(&late))?
+}
+
+/// Makes text from a manifest safe as one path segment or query value.
+pub(super) fn escape(text: &str) -> String {
+    let only_dots = text.bytes().all(|byte| byte == b'.');
+    let mut escaped = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if !only_dots && (byte.is_ascii_alphanumeric() || b"-._:".contains(&byte)) {
+            escaped.push(char::from(byte));
+        } else {
+            escaped.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_path_segment() {
+        for (name, want) in [
+            ("system:web.v1", "system:web.v1"),
+            ("a/b?dryRun=", "a%2Fb%3FdryRun%3D"),
+            ("..", "%2E%2E"),
+        ] {
+            assert_eq!(escape(name), want);
+        }
+    }
+}

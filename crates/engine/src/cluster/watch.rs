@@ -1,0 +1,196 @@
+//! Lists a kind in pages and then follows its changes, for ever.
+//!
+//! Objects are handed on unparsed. Most belong to someone else and are never parsed at all, and
+//! one that does not parse stops no other.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::requests::{Api, ApiError, escape};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// The server sends a bookmark each minute, so longer silence means a dead connection.
+const SILENCE: Duration = Duration::from_secs(150);
+const WATCH_SECONDS: u32 = 1800;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Full,
+    Metadata,
+}
+
+pub enum WatchEvent<'a> {
+    /// A full list starts. What it leaves out does not exist.
+    Listing,
+    Listed(&'a RawValue),
+    ListEnded,
+    Changed(&'a RawValue),
+    Deleted(&'a RawValue),
+    /// Changes are being missed until `Resumed` or `ListEnded`.
+    Interrupted(&'a ApiError),
+    Resumed,
+}
+
+pub struct Watch {
+    pub api: Api,
+    /// The collection's URL.
+    pub path: String,
+    pub detail: Detail,
+    pub page_size: u32,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Envelope {
+    metadata: Position,
+}
+
+impl Watch {
+    pub async fn run(&self, mut on_event: impl FnMut(WatchEvent<'_>)) -> ! {
+        let mut version = String::new();
+        let mut retry = FIRST_RETRY;
+        loop {
+            let started = tokio::time::Instant::now();
+            let result = self.list_and_follow(&mut version, &mut on_event).await;
+            if let Err(error) = result {
+                if error.code == 410 || error.message.contains("Too large resource version") {
+                    version.clear();
+                }
+                on_event(WatchEvent::Interrupted(&error));
+            }
+            if started.elapsed() > LAST_RETRY {
+                retry = FIRST_RETRY;
+            }
+            tokio::time::sleep(retry).await;
+            retry = (retry * 2).min(LAST_RETRY);
+        }
+    }
+
+    async fn list_and_follow(
+        &self,
+        version: &mut String,
+        on_event: &mut impl FnMut(WatchEvent<'_>),
+    ) -> Result<(), ApiError> {
+        if version.is_empty() {
+            *version = self.list(on_event).await?;
+        }
+        self.follow(version, on_event).await
+    }
+
+    /// Returns the version that the list was taken at.
+    pub async fn list(
+        &self,
+        on_event: &mut impl FnMut(WatchEvent<'_>),
+    ) -> Result<String, ApiError> {
+        on_event(WatchEvent::Listing);
+        let accept = self.accept("PartialObjectMetadataList");
+        let mut next = String::new();
+        loop {
+            let path = format!(
+                "{}?limit={}&continue={}",
+                self.path,
+                self.page_size,
+                escape(&next)
+            );
+            let bytes = self.api.page(&path, &accept).await?;
+            let page: Page<'_> = parse(&bytes)?;
+            page.items
+                .into_iter()
+                .flatten()
+                .for_each(|item| on_event(WatchEvent::Listed(item)));
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                on_event(WatchEvent::ListEnded);
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    async fn follow(
+        &self,
+        version: &mut String,
+        on_event: &mut impl FnMut(WatchEvent<'_>),
+    ) -> Result<(), ApiError> {
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.path,
+            escape(version),
+        );
+        let mut body = self
+            .api
+            .stream(&path, &self.accept("PartialObjectMetadata"))
+            .await?;
+        on_event(WatchEvent::Resumed);
+        let mut pending: Vec<u8> = Vec::new();
+        while let Ok(Some(frame)) = tokio::time::timeout(SILENCE, body.frame()).await {
+            let frame = frame.map_err(|error| ApiError::unanswered(&error))?;
+            let Ok(data) = frame.into_data() else {
+                continue;
+            };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    *version = hand_on(&std::mem::take(&mut pending), on_event)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&self, metadata_kind: &str) -> String {
+        match self.detail {
+            Detail::Full => "application/json".to_owned(),
+            Detail::Metadata => format!("application/json;as={metadata_kind};g=meta.k8s.io;v=v1"),
+        }
+    }
+}
+
+/// Returns the version to resume from.
+fn hand_on(line: &[u8], on_event: &mut impl FnMut(WatchEvent<'_>)) -> Result<String, ApiError> {
+    let line: Line<'_> = parse(line)?;
+    let object = line.object.get().as_bytes();
+    match line.r#type {
+        "ADDED" | "MODIFIED" => on_event(WatchEvent::Changed(line.object)),
+        "DELETED" => on_event(WatchEvent::Deleted(line.object)),
+        "ERROR" => {
+            let code = parse::<serde_json::Value>(object)?["code"]
+                .as_u64()
+                .unwrap_or_default();
+            return Err(ApiError::from_status(
+                u16::try_from(code).unwrap_or_default(),
+                object,
+            ));
+        }
+        _ => {}
+    }
+    Ok(parse::<Envelope>(object)?.metadata.resource_version)
+}
+
+fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(bytes).map_err(|error| ApiError::unanswered(&error))
+}

@@ -1,0 +1,218 @@
+//! Rendered objects, made ready to send.
+
+mod mask;
+mod normalize;
+mod unknown_fields;
+
+use std::fmt;
+use std::sync::Arc;
+
+use manifest::{Diagnostic, Digest, GroupKind, Hasher, Location, Object, ObjectId};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::marks::Marks;
+use crate::report::{Notice, Topic};
+use crate::unit::{Place, Unit};
+
+/// Looks at each rendered object before anything else does, and may change it.
+pub type Screen = Arc<dyn Fn(&mut Value) -> Option<Screened> + Send + Sync>;
+
+/// Each holds the reason, for the user.
+pub enum Screened {
+    Skip(String),
+    Changed(String),
+}
+
+/// Has no `Debug`, and prints as its place and id, so that no Secret's value can be printed.
+pub struct Desired {
+    /// As the manifest states it, until the server has told us the kind's scope.
+    pub id: ObjectId,
+    pub version: Arc<str>,
+    pub origin: Location,
+    pub place: Place,
+    pub marks: Marks,
+    /// Leaves out the owner labels, so that the same object in two units has one digest.
+    pub digest: Digest,
+    /// JSON pointers to the fields that only creating it sets.
+    pub ignored: Vec<String>,
+    /// Why it cannot be sent at all.
+    pub flaw: Option<String>,
+    /// Held as JSON text, a fraction of the size of its tree.
+    body: Mutex<Body>,
+    /// Values from Secrets that were substituted into the unit's objects.
+    secrets: Arc<[String]>,
+}
+
+struct Body {
+    json: Box<[u8]>,
+    dropped_fields: Vec<String>,
+}
+
+impl fmt::Display for Desired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.id)
+    }
+}
+
+#[derive(Default)]
+pub struct Prepared {
+    /// In the order of applying.
+    pub objects: Vec<Desired>,
+    /// Never applied and never pruned.
+    pub skipped: Vec<ObjectId>,
+    pub notices: Vec<Notice>,
+}
+
+pub fn prepare(
+    rendered: Vec<Object>,
+    secrets: Vec<String>,
+    unit: &Unit,
+    screens: &[Screen],
+) -> Result<Prepared, Diagnostic> {
+    let secrets: Arc<[String]> = secrets.into();
+    let mut prepared = Prepared::default();
+    let targets = unit
+        .ignore
+        .iter()
+        .map(|rule| render::Target::parse(&rule.target));
+    let targets: Vec<render::Target> = targets
+        .collect::<Result<_, _>>()
+        .map_err(|error| error.about("an ignore rule"))?;
+    'objects: for Object { mut value, origin } in rendered {
+        let (Some(id), Some(_)) = (ObjectId::of(&value), value["apiVersion"].as_str()) else {
+            let message = "an object needs apiVersion, kind and metadata.name, each a string";
+            return Err(Diagnostic::new(message).at(origin));
+        };
+        for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
+            let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
+            let message = format!("{id}: {reason}");
+            prepared.notices.push(Notice {
+                topic: Topic::Skipped,
+                message,
+            });
+            if matches!(screened, Screened::Skip(_)) {
+                prepared.skipped.push(id);
+                continue 'objects;
+            }
+        }
+        let rules = unit
+            .ignore
+            .iter()
+            .zip(&targets)
+            .filter(|(_, target)| target.matches(&value));
+        let ignored = rules
+            .flat_map(|(rule, _)| rule.pointers.iter().cloned())
+            .collect();
+        prepared
+            .objects
+            .push(Desired::new(id, value, origin, unit, secrets.clone()).ignoring(ignored));
+    }
+    prepared
+        .objects
+        .sort_by(|a, b| (a.place, &a.id).cmp(&(b.place, &b.id)));
+    Ok(prepared)
+}
+
+impl Desired {
+    pub(crate) fn new(
+        id: ObjectId,
+        mut value: Value,
+        origin: Location,
+        unit: &Unit,
+        secrets: Arc<[String]>,
+    ) -> Self {
+        let api_version = value["apiVersion"].as_str().unwrap_or_default();
+        let version = GroupKind::with_version(api_version, "").1.into();
+        let mut flaw = value
+            .as_object_mut()
+            .and_then(|v| normalize::normalize(v, &id.kind).err());
+        let digest = content_digest(&mut value);
+        let labels = &mut value["metadata"]["labels"];
+        if labels.is_object() || labels.is_null() {
+            for (key, owner) in &unit.owner_labels {
+                labels[key] = owner.as_str().into();
+            }
+        } else {
+            flaw = Some("metadata.labels must map keys to strings".to_owned());
+        }
+        let json = value.to_string().into_bytes().into();
+        Self {
+            place: (unit.conventions.place)(&id.kind),
+            marks: Marks::of(&value, &[unit.conventions.mark_prefix]),
+            body: Mutex::new(Body {
+                json,
+                dropped_fields: Vec::new(),
+            }),
+            id,
+            version,
+            origin,
+            digest,
+            flaw,
+            ignored: Vec::new(),
+            secrets,
+        }
+    }
+
+    /// A field that is no longer ignored must be applied, so the rules count as content.
+    fn ignoring(self, ignored: Vec<String>) -> Self {
+        let digest = ignored.iter().fold(self.digest, |digest, pointer| {
+            Hasher::default().part(digest).part(pointer).finish()
+        });
+        Self {
+            digest,
+            ignored,
+            ..self
+        }
+    }
+
+    pub fn body(&self) -> Vec<u8> {
+        self.body.lock().json.to_vec()
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.body.lock().json).unwrap_or_default()
+    }
+
+    /// Returns whether the object changed, and so is worth sending again.
+    pub fn drop_fields_unknown_to(&self, refusal: &str) -> bool {
+        if !normalize::is_built_in(&self.id.kind) {
+            return false;
+        }
+        let mut value = self.value();
+        let dropped = unknown_fields::remove_named_in(refusal, &mut value);
+        let mut body = self.body.lock();
+        body.json = value.to_string().into_bytes().into();
+        body.dropped_fields.extend_from_slice(&dropped);
+        !dropped.is_empty()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let fields = self.body.lock().dropped_fields.join(", ");
+        (!fields.is_empty())
+            .then(|| format!("{self}: left out {fields}, which the server does not know"))
+    }
+
+    /// Makes a message about this object safe to show.
+    pub fn mask(&self, message: &str) -> String {
+        let is_secret = self.id.kind.is("", "Secret");
+        let own = if is_secret {
+            mask::values_of(&self.value())
+        } else {
+            Vec::new()
+        };
+        mask::mask(message, own.iter().chain(self.secrets.iter()))
+    }
+}
+
+/// Does not depend on the order of keys, or on a namespace that the id settles.
+fn content_digest(value: &mut Value) -> Digest {
+    value.sort_all_objects();
+    let metadata = value["metadata"].as_object_mut();
+    let namespace = metadata.and_then(|metadata| metadata.shift_remove("namespace"));
+    let digest = Hasher::default().part(value.to_string()).finish();
+    if let Some(namespace) = namespace {
+        value["metadata"]["namespace"] = namespace;
+    }
+    digest
+}

@@ -1,0 +1,269 @@
+//! Carries out the steps of a plan with server-side apply.
+
+pub mod autoscaler;
+mod delete;
+mod ignore;
+mod in_use;
+mod takeover;
+
+use std::sync::Arc;
+
+pub use delete::{Removal, remove};
+use futures::{StreamExt, stream};
+pub use in_use::{is_generated_config, users_of_configs};
+use serde_json::Value;
+
+use crate::cluster::{Api, ApiError, Patch};
+use crate::desired::Desired;
+use crate::guard::Cause;
+use crate::live::{Seen, Tracked};
+use crate::plan::{ActionKind, Step};
+use crate::unit::Unit;
+
+/// Requests of one unit at a time. The rest of the client's capacity stays free for other units.
+pub const CONCURRENCY: usize = 8;
+
+pub struct Task<'a> {
+    pub step: Step<'a>,
+    pub tracked: &'a Tracked,
+}
+
+pub enum StepResult {
+    Unchanged(Arc<Seen>),
+    Written(Arc<Seen>),
+    /// Deleted to make way. It is created again once it is gone.
+    Replacing,
+    Held(&'static str),
+    Refused(Refusal),
+    /// Another object of the stage was refused.
+    NotTried,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub message: String,
+    /// It may pass soon as it is. Other objects go ahead, since they may be what it waits for.
+    pub transient: bool,
+    /// The server no longer knows the URL of the object's kind.
+    pub kind_missing: bool,
+}
+
+impl Refusal {
+    pub fn of(error: &ApiError, object: &Desired) -> Self {
+        let message = format!("{object}: {}", object.mask(&error.message));
+        // Any other 404 names what is missing, such as the namespace.
+        let kind_missing = error.is_not_found() && !error.message.ends_with("\" not found");
+        Self {
+            message,
+            transient: error.is_transient(),
+            kind_missing,
+        }
+    }
+
+    pub fn lasting(object: &Desired, cause: &str) -> Self {
+        Self {
+            message: format!("{object}: {cause}"),
+            transient: false,
+            kind_missing: false,
+        }
+    }
+}
+
+enum Vetted {
+    Write,
+    Replace,
+    Done(StepResult),
+}
+
+pub struct Driver<'a> {
+    pub api: &'a Api,
+    pub unit: &'a Unit,
+}
+
+impl Driver<'_> {
+    /// Tries the whole stage by dry run before its first write. Returns a result for each task.
+    pub async fn run_stage(&self, tasks: &[Task<'_>]) -> Vec<StepResult> {
+        let vetting: Vec<_> = tasks.iter().map(|task| self.vet(task, tasks)).collect();
+        let vetted: Vec<Vetted> = stream::iter(vetting).buffered(CONCURRENCY).collect().await;
+        let stopped = tasks.iter().zip(&vetted).any(|(task, vetted)| {
+            let refused = matches!(vetted, Vetted::Done(StepResult::Refused(r)) if !r.transient);
+            refused && !task.step.action.restores
+        });
+        let mut results = Vec::with_capacity(tasks.len());
+        let mut vetted = vetted.into_iter();
+        // One kind after the other: a pod must find its account and its configuration.
+        for same_kind in tasks.chunk_by(|a, b| a.step.object.id.kind == b.step.object.id.kind) {
+            let pairs = same_kind.iter().zip(vetted.by_ref());
+            let writes: Vec<_> = pairs
+                .map(|(task, v)| self.finish(task, v, tasks, stopped))
+                .collect();
+            results.extend(
+                stream::iter(writes)
+                    .buffered(CONCURRENCY)
+                    .collect::<Vec<_>>()
+                    .await,
+            );
+        }
+        results
+    }
+
+    async fn vet(&self, task: &Task<'_>, stage: &[Task<'_>]) -> Vetted {
+        let Step { object, action } = task.step;
+        if let Some(flaw) = &object.flaw {
+            return Vetted::Done(StepResult::Refused(Refusal::lasting(object, flaw)));
+        }
+        if stage.len() == 1 && action.kind != ActionKind::Compare {
+            return Vetted::Write;
+        }
+        match self.compare(task).await {
+            Ok(Some(seen)) if !action.takes_over => Vetted::Done(StepResult::Unchanged(seen)),
+            Ok(_) => Vetted::Write,
+            Err(error) if waits_for_part_of(stage, &error) => Vetted::Write,
+            Err(error) if self.can_replace(task, &error).await => Vetted::Replace,
+            Err(error) => Vetted::Done(StepResult::Refused(Refusal::of(&error, object))),
+        }
+    }
+
+    /// Returns the live object if applying would leave our fields as they are.
+    async fn compare(&self, task: &Task<'_>) -> Result<Option<Arc<Seen>>, ApiError> {
+        let (answer, before) = self.send(task, Patch::DryRun).await?;
+        let result = task.tracked.describe(&answer);
+        // Sending an ignored field as it is would only make us one of its owners.
+        let only_owners_differ =
+            before.is_some_and(|before| !ignore::values_differ(&before, &answer));
+        let lacks_fields = task
+            .tracked
+            .live()
+            .seen()
+            .is_some_and(|seen| seen.fields.is_none());
+        if lacks_fields && task.step.action.kind == ActionKind::Compare {
+            task.tracked.read(self.api).await?;
+        }
+        let live = task.tracked.live();
+        Ok(live
+            .seen()
+            .filter(|seen| {
+                seen.uid == result.uid
+                    && (seen.fields == result.fields
+                        || only_owners_differ && seen.version == result.version)
+            })
+            .cloned())
+    }
+
+    async fn finish(
+        &self,
+        task: &Task<'_>,
+        vetted: Vetted,
+        stage: &[Task<'_>],
+        stopped: bool,
+    ) -> StepResult {
+        let outcome = match vetted {
+            Vetted::Done(result) => return result,
+            _ if stopped && !task.step.action.restores => return StepResult::NotTried,
+            Vetted::Replace => self.make_way(task).await,
+            Vetted::Write => match self.write(task, stage).await {
+                Err(error) if self.can_replace(task, &error).await => self.make_way(task).await,
+                other => other,
+            },
+        };
+        outcome.unwrap_or_else(|error| StepResult::Refused(Refusal::of(&error, task.step.object)))
+    }
+
+    async fn write(&self, task: &Task<'_>, stage: &[Task<'_>]) -> Result<StepResult, ApiError> {
+        if task.step.action.takes_over {
+            takeover::take_over(self.api, task.tracked, task.step.object, self.unit).await?;
+        }
+        autoscaler::keep_count(self.api, task, stage, self.unit.conventions.field_manager).await?;
+        let before = task.tracked.live();
+        let seen = task.tracked.record(&self.send(task, Patch::Apply).await?.0);
+        let stored = before
+            .seen()
+            .is_none_or(|before| before.version != seen.version);
+        Ok(if stored {
+            StepResult::Written(seen)
+        } else {
+            StepResult::Unchanged(seen)
+        })
+    }
+
+    /// Returns the answer, and the live object if it had to be read for its ignored fields.
+    async fn send(&self, task: &Task<'_>, how: Patch) -> Result<(Value, Option<Value>), ApiError> {
+        let Step { object, action } = task.step;
+        let (path, manager) = (task.tracked.path(), self.unit.conventions.field_manager);
+        let defers = !object.ignored.is_empty() && action.kind != ActionKind::Create;
+        loop {
+            let live = if defers {
+                task.tracked.read(self.api).await?
+            } else {
+                None
+            };
+            let body = live.as_ref().map_or_else(
+                || object.body(),
+                |live| {
+                    let mut value = object.value();
+                    ignore::defer_to_live(&mut value, live, &object.ignored, manager);
+                    // The values that we copied must still be the live ones.
+                    value["metadata"]["resourceVersion"] =
+                        live["metadata"]["resourceVersion"].clone();
+                    value.to_string().into_bytes()
+                },
+            );
+            match self.api.patch(&path, how, manager, body).await {
+                Err(error) if object.drop_fields_unknown_to(&error.message) => {}
+                answer => return answer.map(|answer| (answer, live)),
+            }
+        }
+    }
+
+    /// Only an object that would be valid if it were new is worth deleting the old one for.
+    async fn can_replace(&self, task: &Task<'_>, refusal: &ApiError) -> bool {
+        let object = task.step.object;
+        let live = task.tracked.live();
+        let Some(seen) = live.seen().filter(|_| refusal.code == 422) else {
+            return false;
+        };
+        let force = &self.unit.conventions.force;
+        if !(self.unit.policy.force || object.marks.has_any(force) || seen.marks.has_any(force)) {
+            return false;
+        }
+        let collection = task
+            .tracked
+            .resource()
+            .collection_path(&object.id.namespace);
+        match self
+            .api
+            .post(&format!("{collection}?dryRun=All"), object.body())
+            .await
+        {
+            Ok(_) => true,
+            // The name, the ports and the quota are still taken by the object that would go.
+            Err(error) => {
+                error.is_conflict()
+                    || error.message.contains("already allocated")
+                    || error.message.contains("exceeded quota")
+            }
+        }
+    }
+
+    async fn make_way(&self, task: &Task<'_>) -> Result<StepResult, ApiError> {
+        Ok(
+            match remove(self.api, task.tracked, self.unit, Cause::Replace).await? {
+                Removal::Held(reason) => StepResult::Held(reason),
+                Removal::Kept | Removal::Paused(_) => StepResult::NotTried,
+                Removal::Deleted | Removal::Terminating | Removal::Gone => StepResult::Replacing,
+            },
+        )
+    }
+}
+
+/// A dry run cannot see the account or role that the same stage is about to create.
+fn waits_for_part_of(stage: &[Task<'_>], error: &ApiError) -> bool {
+    error.message.contains("not found")
+        && stage.iter().any(|Task { step, .. }| {
+            step.action.kind == ActionKind::Create
+                && matches!(&*step.object.id.kind.kind, "ServiceAccount" | "Role")
+                && error
+                    .message
+                    .contains(&format!("\"{}\"", step.object.id.name))
+        })
+}

@@ -1,0 +1,201 @@
+//! The engine as its dialects and its observers see it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use manifest::ObjectId;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, broadcast, watch};
+use tokio::task::JoinHandle;
+
+use crate::cluster::{Api, Discovery};
+use crate::desired::Screen;
+use crate::graph::{Graph, SourceState};
+use crate::live::{ConfigWatch, Interests, LiveView};
+use crate::marks::OWN_PREFIX;
+use crate::report::{Change, Ledger, Report, Stored};
+use crate::unit::{Conventions, Unit};
+use crate::worker::{Tally, Worker};
+
+/// An API group that does not answer must not keep the other units from starting.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(3);
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const LAZY_SAVES_AT_ONCE: usize = 8;
+
+#[derive(Default)]
+pub struct Options {
+    /// Those of every dialect that will add units.
+    pub conventions: Vec<Arc<Conventions>>,
+    pub screens: Vec<Screen>,
+    /// Units in other namespaces are someone else's.
+    pub namespace: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Rendered { unit: ObjectId },
+    Changed { unit: ObjectId, change: Change },
+    Reported { unit: ObjectId, report: Arc<Report> },
+}
+
+pub struct UnitState {
+    pub id: ObjectId,
+    pub report: Option<Arc<Report>>,
+    /// The report is about the present spec and revision, and the unit's children are known.
+    pub caught_up: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Life {
+    Loading,
+    Running,
+    Stopping,
+}
+
+pub(crate) struct Shared {
+    pub api: Api,
+    pub discovery: Discovery,
+    pub live: LiveView,
+    pub graph: Mutex<Graph>,
+    pub renderer: render::Renderer,
+    pub options: Options,
+    pub life: watch::Sender<Life>,
+    pub renders: Semaphore,
+    pub lazy_saves: Semaphore,
+    /// Workers that have yet to track their stored inventory.
+    pub loading: Tally,
+    /// Workers in the middle of a pass.
+    pub busy: Tally,
+    pub running: Tally,
+    pub reports: Mutex<HashMap<ObjectId, Arc<Report>>>,
+    pub events: broadcast::Sender<Event>,
+}
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+impl Engine {
+    pub fn new(client: kube::Client, options: Options) -> Self {
+        let api = Api::new(client);
+        let mut interests = Interests {
+            mark_prefixes: vec![OWN_PREFIX],
+            ..Interests::default()
+        };
+        for conventions in &options.conventions {
+            interests.field_managers.push(conventions.field_manager);
+            interests.mark_prefixes.push(conventions.mark_prefix);
+            interests.mark_prefixes.extend(&conventions.leftover_labels);
+            interests
+                .mark_prefixes
+                .extend(&conventions.leftover_annotations);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self(Arc::new(Shared {
+            discovery: Discovery::new(api.clone()),
+            live: LiveView::new(api.clone(), interests),
+            api,
+            graph: Mutex::default(),
+            renderer: render::Renderer::default(),
+            options,
+            life: watch::Sender::new(Life::Loading),
+            // At least two, so that one slow render does not stop all others.
+            renders: Semaphore::new(cores.clamp(2, 8)),
+            lazy_saves: Semaphore::new(LAZY_SAVES_AT_ONCE),
+            loading: Tally::default(),
+            busy: Tally::default(),
+            running: Tally::default(),
+            reports: Mutex::default(),
+            events: broadcast::Sender::new(1024),
+        }))
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.0.api
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.options.namespace.as_deref()
+    }
+
+    /// Call once every existing unit and source has been added. Until then no unit acts, since it
+    /// could not know what the others own.
+    pub async fn start(&self) {
+        let _ = tokio::time::timeout(STARTUP_PATIENCE, self.0.loading.zero()).await;
+        self.0.live.start();
+        self.0.life.send_replace(Life::Running);
+    }
+
+    /// Lets the passes under way finish and saves their reports.
+    pub async fn stop(&self) {
+        self.0.life.send_replace(Life::Stopping);
+        let _ = tokio::time::timeout(STOP_PATIENCE, self.0.running.zero()).await;
+    }
+
+    pub fn add(&self, unit: Unit, stored: Stored, ledger: Box<dyn Ledger>) -> UnitHandle {
+        let (unit, waker) = (Arc::new(unit), Arc::new(Notify::new()));
+        self.0
+            .graph
+            .lock()
+            .add(unit.clone(), waker.clone(), &stored);
+        let id = unit.id.clone();
+        let worker = Worker::spawn(self.0.clone(), unit, waker, stored, ledger);
+        UnitHandle {
+            shared: self.0.clone(),
+            id,
+            worker,
+        }
+    }
+
+    /// `None` says that the source's resource is gone.
+    pub fn publish(&self, source: &ObjectId, state: Option<SourceState>) {
+        self.0.graph.lock().publish(source, state);
+    }
+
+    /// Follows a Secret or ConfigMap, and notifies `waker` when it changes.
+    pub fn watch_config(&self, id: &ObjectId, waker: &Arc<Notify>) -> ConfigWatch {
+        self.0.live.watch_config(id, waker)
+    }
+
+    /// Makes every unit try at once what it would otherwise try again later.
+    pub fn retry_now(&self) {
+        self.0.graph.lock().ask_for_retries();
+    }
+
+    pub fn events(&self) -> broadcast::Receiver<Event> {
+        self.0.events.subscribe()
+    }
+
+    pub fn snapshot(&self) -> Vec<UnitState> {
+        let (graph, reports) = (self.0.graph.lock(), self.0.reports.lock());
+        let state = |id: &ObjectId| UnitState {
+            id: id.clone(),
+            report: reports.get(id).cloned(),
+            caught_up: graph.has_caught_up(id),
+        };
+        let mut units: Vec<UnitState> = graph.unit_ids().map(state).collect();
+        units.sort_by(|a, b| a.id.cmp(&b.id));
+        units
+    }
+}
+
+/// Dropping it makes the engine forget the unit, and leaves its objects alone.
+pub struct UnitHandle {
+    shared: Arc<Shared>,
+    id: ObjectId,
+    worker: JoinHandle<()>,
+}
+
+impl UnitHandle {
+    pub fn update(&self, unit: Unit) {
+        self.shared.graph.lock().update(Arc::new(unit));
+    }
+}
+
+impl Drop for UnitHandle {
+    fn drop(&mut self) {
+        self.worker.abort();
+        self.shared.graph.lock().remove(&self.id);
+        self.shared.reports.lock().remove(&self.id);
+    }
+}

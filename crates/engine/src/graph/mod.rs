@@ -1,0 +1,248 @@
+//! What units know of each other: their sources, their order and who owns which object.
+//!
+//! Everything here is in memory and under one lock. A unit that must wait for another leaves its
+//! name, and is woken when that one changes.
+
+mod order;
+mod ownership;
+mod prune_gate;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use manifest::{Digest, ObjectId, Tree};
+pub use order::{Dependant, Needs};
+use ownership::Parties;
+pub use ownership::{Claim, Wanted};
+pub use prune_gate::{Child, Hold};
+use tokio::sync::Notify;
+
+use crate::report::{Inventory, Phase, Stored};
+use crate::unit::Unit;
+
+/// Counts the revisions published over all sources. Zero is the time before this process.
+pub type Epoch = u64;
+
+#[derive(Clone)]
+pub struct Revision {
+    pub name: Arc<str>,
+    /// Tells apart two trees with one name, as when the source's ignore rules change.
+    pub digest: Digest,
+    pub tree: Arc<dyn Tree>,
+}
+
+#[derive(Clone)]
+pub enum SourceState {
+    /// The first fetch is under way. Units wait without a word.
+    Fetching,
+    Unavailable(String),
+    Available(Revision),
+}
+
+/// The source revision and the spec that a unit worked from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Basis {
+    pub epoch: Epoch,
+    pub generation: i64,
+}
+
+struct Node {
+    unit: Arc<Unit>,
+    waker: Arc<Notify>,
+    /// The inventory as it is stored.
+    saved: Arc<Inventory>,
+    /// That, and what is about to be added to it.
+    held: HashSet<ObjectId>,
+    /// From the last render that worked.
+    wanted: Option<Arc<Wanted>>,
+    rendered: Option<Basis>,
+    broken_since: Option<Epoch>,
+    children: Vec<(ObjectId, Child)>,
+    /// What the last outcome was about.
+    concluded: Option<Basis>,
+    ready_at: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    epoch: Epoch,
+    /// Counts the times that all units were asked to retry.
+    pub retries_asked: u64,
+    sources: HashMap<ObjectId, (Epoch, SourceState)>,
+    nodes: HashMap<ObjectId, Node>,
+    by_source: HashMap<ObjectId, HashSet<ObjectId>>,
+    parties: HashMap<ObjectId, Parties>,
+    /// Who waits for a change in each unit. It need not exist yet.
+    waiting: HashMap<ObjectId, HashSet<ObjectId>>,
+}
+
+impl Graph {
+    /// `None` says that the source's resource is gone.
+    pub fn publish(&mut self, source: &ObjectId, state: Option<SourceState>) {
+        if let (Some((_, SourceState::Available(old))), Some(SourceState::Available(new))) =
+            (self.sources.get(source), &state)
+            && (&old.name, old.digest) == (&new.name, new.digest)
+        {
+            return;
+        }
+        self.epoch += 1;
+        match state {
+            Some(state) => self.sources.insert(source.clone(), (self.epoch, state)),
+            None => self.sources.remove(source),
+        };
+        self.by_source
+            .get(source)
+            .into_iter()
+            .flatten()
+            .for_each(|unit| self.wake(unit));
+    }
+
+    pub fn source(&self, source: &ObjectId) -> (Epoch, SourceState) {
+        self.sources.get(source).cloned().unwrap_or_else(|| {
+            let message = format!("source {source} not found; create it, or correct the reference");
+            (0, SourceState::Unavailable(message))
+        })
+    }
+
+    pub fn add(&mut self, unit: Arc<Unit>, waker: Arc<Notify>, stored: &Stored) {
+        let id = unit.id.clone();
+        self.remove(&id);
+        self.by_source
+            .entry(unit.source.clone())
+            .or_default()
+            .insert(id.clone());
+        let node = Node {
+            unit,
+            waker,
+            saved: Arc::default(),
+            held: HashSet::new(),
+            wanted: None,
+            rendered: None,
+            broken_since: matches!(stored.failed_in, Some(Phase::Source | Phase::Render))
+                .then_some(0),
+            children: Vec::new(),
+            concluded: None,
+            ready_at: stored.ready_at.clone(),
+        };
+        self.nodes.insert(id.clone(), node);
+        self.set_saved(&id, Arc::new(stored.inventory.clone()));
+        self.announce(&id);
+    }
+
+    pub fn update(&mut self, unit: Arc<Unit>) {
+        let id = unit.id.clone();
+        let Some(node) = self.nodes.get_mut(&id) else {
+            return;
+        };
+        let old = std::mem::replace(&mut node.unit, unit.clone());
+        self.leave_source(&old);
+        self.by_source
+            .entry(unit.source.clone())
+            .or_default()
+            .insert(id.clone());
+        self.wake(&id);
+        if unit.deleting == old.deleting {
+            self.announce(&id)
+        } else {
+            self.announce_fate(&id)
+        }
+    }
+
+    pub fn remove(&mut self, id: &ObjectId) {
+        self.set_wanted(id, None);
+        self.set_saved(id, Arc::default());
+        if let Some(node) = self.nodes.remove(id) {
+            self.leave_source(&node.unit);
+            self.announce(id);
+        }
+    }
+
+    pub fn unit(&self, id: &ObjectId) -> Option<Arc<Unit>> {
+        self.nodes.get(id).map(|node| node.unit.clone())
+    }
+
+    /// Whether the unit has concluded on its present spec and source revision, and all the units
+    /// that it made are known.
+    pub fn has_caught_up(&self, id: &ObjectId) -> bool {
+        self.nodes.get(id).is_some_and(|node| {
+            node.concluded == Some(self.basis(node))
+                && node
+                    .children
+                    .iter()
+                    .all(|(id, child)| !self.is_in_transit(id, *child))
+        })
+    }
+
+    pub fn ask_for_retries(&mut self) {
+        self.retries_asked += 1;
+        self.nodes.keys().for_each(|id| self.wake(id));
+    }
+
+    pub fn unit_ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.nodes.keys()
+    }
+
+    /// Records a render. `None` stands for one that failed.
+    pub fn set_rendered(&mut self, id: &ObjectId, basis: Basis, wanted: Option<Arc<Wanted>>) {
+        let Some(node) = self.nodes.get_mut(id) else {
+            return;
+        };
+        let broken_since = wanted
+            .is_none()
+            .then(|| node.broken_since.unwrap_or(basis.epoch));
+        if (node.rendered, node.broken_since) != (Some(basis), broken_since) {
+            (node.rendered, node.broken_since) = (Some(basis), broken_since);
+            self.announce(id);
+        }
+        if wanted.is_some() {
+            self.set_wanted(id, wanted);
+        }
+    }
+
+    fn basis(&self, node: &Node) -> Basis {
+        let epoch = self
+            .sources
+            .get(&node.unit.source)
+            .map_or(0, |(epoch, _)| *epoch);
+        Basis {
+            epoch,
+            generation: node.unit.generation,
+        }
+    }
+
+    fn has_rendered(&self, node: &Node) -> bool {
+        node.rendered == Some(self.basis(node))
+    }
+
+    fn leave_source(&mut self, unit: &Unit) {
+        if let Some(units) = self.by_source.get_mut(&unit.source)
+            && units.remove(&unit.id)
+            && units.is_empty()
+        {
+            self.by_source.remove(&unit.source);
+        }
+    }
+
+    fn wait_for(&mut self, waiter: &ObjectId, awaited: &ObjectId) {
+        self.waiting
+            .entry(awaited.clone())
+            .or_default()
+            .insert(waiter.clone());
+    }
+
+    fn announce(&mut self, id: &ObjectId) {
+        self.waiting
+            .remove(id)
+            .into_iter()
+            .flatten()
+            .for_each(|waiter| self.wake(&waiter));
+    }
+
+    fn wake(&self, id: &ObjectId) {
+        if let Some(node) = self.nodes.get(id) {
+            node.waker.notify_one();
+        }
+    }
+}

@@ -1,0 +1,178 @@
+use manifest::tree::MemoryTree;
+
+use super::*;
+use crate::unit::sample::{id, unit};
+
+struct World(Graph);
+
+fn object(name: &str) -> ObjectId {
+    match name.strip_prefix("unit:") {
+        Some(name) => id("Unit", name),
+        None => id("Service", name),
+    }
+}
+
+impl World {
+    /// Each unit starts out owning and wanting its objects.
+    fn of(units: &[(&str, &[&str])]) -> Self {
+        let mut world = Self(Graph::default());
+        world.commit();
+        for (name, objects) in units {
+            let inventory = objects
+                .iter()
+                .map(|name| (object(name), "v1".into()))
+                .collect();
+            let stored = Stored {
+                inventory,
+                ..Stored::default()
+            };
+            world.0.add(Arc::new(unit(name)), Arc::default(), &stored);
+            world.render(name, objects);
+        }
+        world
+    }
+
+    fn commit(&mut self) -> Epoch {
+        let revision = Revision {
+            name: self.0.epoch.to_string().into(),
+            digest: Digest::default(),
+            tree: Arc::new(MemoryTree::default()),
+        };
+        self.0
+            .publish(&id("Source", "git"), Some(SourceState::Available(revision)));
+        self.0.epoch
+    }
+
+    fn basis(&self) -> Basis {
+        Basis {
+            epoch: self.0.epoch,
+            generation: 1,
+        }
+    }
+
+    /// `name=content` gives an object other content than `name` has.
+    fn render(&mut self, name: &str, objects: &[&str]) {
+        let wanted = objects.iter().map(|text| {
+            (
+                object(text.split('=').next().unwrap()),
+                Some(Digest::of(text)),
+            )
+        });
+        self.0.set_rendered(
+            &id("Unit", name),
+            self.basis(),
+            Some(Arc::new(wanted.collect())),
+        );
+    }
+
+    fn fail(&mut self, name: &str) {
+        self.0.set_rendered(&id("Unit", name), self.basis(), None);
+    }
+
+    fn claim(&mut self, name: &str, what: &str) -> Claim {
+        self.0.claim(&id("Unit", name), &object(what), None)
+    }
+
+    fn held_since(&mut self, name: &str) -> Option<Epoch> {
+        self.0.prune_hold(&id("Unit", name)).map(|hold| hold.since)
+    }
+}
+
+#[test]
+fn an_object_changes_hands_only_when_its_owner_lets_go() {
+    let (a, b) = (id("Unit", "a"), id("Unit", "b"));
+    let mut world = World::of(&[("a", &["x"]), ("b", &[])]);
+    world.commit();
+    world.render("b", &["x=other"]);
+    assert_eq!(world.claim("b", "x"), Claim::Undecided(a.clone()));
+    world.render("a", &["x"]);
+    assert_eq!(world.claim("b", "x"), Claim::Taken(a.clone()));
+    assert_eq!(world.0.rival(&a, &object("x")), Some(&b));
+    world.render("b", &["x"]);
+    assert_eq!(world.claim("b", "x"), Claim::Shared(a.clone()));
+    world.render("a", &[]);
+    assert_eq!(world.claim("b", "x"), Claim::Offered);
+    world.0.hold(&b, &object("x"));
+    assert_eq!(world.0.heir(&a, &object("x")), Some((&b, false)));
+    world
+        .0
+        .set_saved(&b, Arc::new([(object("x"), "v1".into())].into()));
+    assert_eq!(world.0.heir(&a, &object("x")), Some((&b, true)));
+}
+
+#[test]
+fn of_two_inventories_that_list_an_object_exactly_one_keeps_it() {
+    let mut world = World::of(&[("a", &["x"]), ("b", &["x"])]);
+    assert_eq!(world.claim("a", "x"), Claim::Free);
+    assert_eq!(world.claim("b", "x"), Claim::Shared(id("Unit", "a")));
+}
+
+#[test]
+fn a_broken_unit_holds_the_prunes_of_the_commit_that_broke_it() {
+    let mut world = World::of(&[("a", &["x"]), ("b", &[])]);
+    let breaking = world.commit();
+    world.render("a", &[]);
+    assert_eq!(world.held_since("a"), Some(Epoch::MAX));
+    world.fail("b");
+    world.commit();
+    world.render("a", &[]);
+    world.fail("b");
+    assert_eq!(world.held_since("a"), Some(breaking));
+    world.render("b", &[]);
+    assert_eq!(world.held_since("a"), None);
+}
+
+#[test]
+fn a_new_child_holds_prunes_until_it_has_rendered() {
+    let (root, child) = (id("Unit", "root"), id("Unit", "child"));
+    let mut world = World::of(&[("a", &["x"]), ("root", &[])]);
+    world
+        .0
+        .set_children(&root, vec![(child.clone(), Child::Pending(1))]);
+    assert_eq!(world.held_since("a"), Some(1));
+    world
+        .0
+        .set_children(&root, vec![(child, Child::Applied { generation: 1 })]);
+    assert_eq!(world.held_since("a"), Some(Epoch::MAX));
+    world
+        .0
+        .add(Arc::new(unit("child")), Arc::default(), &Stored::default());
+    assert_eq!(world.held_since("a"), Some(Epoch::MAX));
+    world.render("child", &[]);
+    assert_eq!(world.held_since("a"), None);
+}
+
+#[test]
+fn a_unit_that_its_parent_drops_holds_nothing_and_nor_do_its_children() {
+    let mut world = World::of(&[
+        ("root", &["unit:root", "unit:team"]),
+        ("team", &["unit:db"]),
+        ("db", &["x"]),
+        ("new", &[]),
+    ]);
+    world.commit();
+    world.fail("team");
+    world.fail("db");
+    world.render("new", &["x=other"]);
+    world.render("root", &["unit:root"]);
+    assert_eq!(world.held_since("root"), None);
+    assert_eq!(world.claim("new", "x"), Claim::Offered);
+    assert!(!world.0.is_leaving(&id("Unit", "root")));
+}
+
+#[test]
+fn a_dependency_cycle_is_named() {
+    let mut world = World::of(&[("a", &[]), ("b", &[])]);
+    let a = Unit {
+        needs: vec![id("Unit", "b")],
+        ..unit("a")
+    };
+    world.0.update(Arc::new(a.clone()));
+    assert_eq!(world.0.needs(&a, "0"), Needs::Unsettled);
+    world.0.update(Arc::new(Unit {
+        needs: vec![a.id.clone()],
+        ..unit("b")
+    }));
+    let cycle = "dependency cycle: shop/a -> shop/b -> shop/a";
+    assert_eq!(world.0.needs(&a, "0"), Needs::Unmet(cycle.to_owned()));
+}

@@ -1,0 +1,212 @@
+//! The known state of one kind, fed by its watch and by the answers to our own requests.
+//!
+//! The two can overtake each other, so the higher resourceVersion wins.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use manifest::ObjectId;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
+
+use super::config::ConfigCache;
+use super::feed;
+use super::seen::{Interests, Live, Seen};
+use crate::cluster::{Api, Detail, Resource};
+use crate::unit::HealthRule;
+
+/// Stands for a namespace and a name.
+pub(super) type Key = u128;
+
+pub(super) struct Slot {
+    pub id: ObjectId,
+    pub live: Live,
+    version: u64,
+    /// The value of `Objects::clock` at the last news.
+    touched: u64,
+    pub wakers: Vec<Arc<Notify>>,
+    pub rules: Vec<Arc<dyn HealthRule>>,
+    pub config: Arc<ConfigCache>,
+}
+
+/// The names that exist in a namespace, or in all of them.
+#[derive(Default)]
+pub(super) struct Census {
+    pub names: HashSet<Key>,
+    /// False while the watch may be missing changes.
+    pub current: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Objects {
+    pub slots: HashMap<Key, Slot>,
+    /// By namespace. The empty one stands for the whole cluster.
+    pub censuses: HashMap<Arc<str>, Census>,
+    pub clock: u64,
+}
+
+impl Objects {
+    pub fn slot(&mut self, key: Key, id: &ObjectId) -> &mut Slot {
+        let census = self
+            .censuses
+            .get("")
+            .or_else(|| self.censuses.get(&id.namespace));
+        let absent = census.is_some_and(|census| census.current && !census.names.contains(&key));
+        self.clock += 1;
+        self.slots.entry(key).or_insert_with(|| Slot {
+            id: id.clone(),
+            live: if absent { Live::Absent } else { Live::Unknown },
+            version: 0,
+            touched: self.clock,
+            wakers: Vec::new(),
+            rules: Vec::new(),
+            config: Arc::default(),
+        })
+    }
+
+    /// Takes news with a resourceVersion, unless something newer is known.
+    pub fn learn(&mut self, key: Key, live: Live, version: &str) {
+        let Some(slot) = self.slots.get(&key) else {
+            return;
+        };
+        // A version that is no number cannot be ordered, so the latest word counts.
+        let version = version.parse().unwrap_or(slot.version + 1);
+        let adds_detail = match (&slot.live, &live) {
+            (Live::Present(_), Live::Present(news)) => news.fields.is_some(),
+            (Live::Present(_) | Live::Unknown, _) => true,
+            (Live::Absent | Live::Expired(_), _) => false,
+        };
+        if version > slot.version || (version == slot.version && adds_detail) {
+            self.set(key, live, version);
+        }
+    }
+
+    /// Takes the result of a read that began at `clock`. With no news since, the read is right
+    /// whatever its version, as it must be after the server was restored from a backup.
+    pub fn learn_from_read(&mut self, key: Key, live: Live, clock: u64) {
+        let Some(slot) = self.slots.get(&key) else {
+            return;
+        };
+        let undisturbed = slot.touched <= clock || matches!(slot.live, Live::Unknown);
+        match (live.seen().map(|seen| seen.version.clone()), &slot.live) {
+            (Some(version), _) if undisturbed => {
+                self.set(key, live, version.parse().unwrap_or_default());
+            }
+            (Some(version), _) => self.learn(key, live, &version),
+            (None, Live::Expired(_)) => {}
+            (None, _) if undisturbed => self.set(key, live, slot.version),
+            (None, _) => {}
+        }
+    }
+
+    /// Ends a list of `namespace` that began at `clock`: what it did not mention is gone.
+    pub fn end_list(&mut self, namespace: &Arc<str>, names: HashSet<Key>, clock: u64) {
+        let in_scope = |slot: &Slot| namespace.is_empty() || slot.id.namespace == *namespace;
+        let slots = self
+            .slots
+            .iter()
+            .filter(|(key, slot)| in_scope(slot) && !names.contains(key));
+        for key in slots.map(|(key, _)| *key).collect::<Vec<Key>>() {
+            self.learn_from_read(key, Live::Absent, clock);
+        }
+        self.censuses.insert(
+            namespace.clone(),
+            Census {
+                names,
+                current: true,
+            },
+        );
+    }
+
+    fn set(&mut self, key: Key, live: Live, version: u64) {
+        let Some(slot) = self.slots.get_mut(&key) else {
+            return;
+        };
+        if live.differs_from(&slot.live) {
+            slot.wakers.iter().for_each(|waker| waker.notify_one());
+        }
+        self.clock += 1;
+        (slot.live, slot.version, slot.touched) = (live, version, self.clock);
+    }
+}
+
+pub(super) struct Kind {
+    pub api: Api,
+    pub resource: Arc<Resource>,
+    pub interests: Arc<Interests>,
+    pub objects: Mutex<Objects>,
+    /// Those of the tracked objects, for when the whole cluster may not be watched.
+    pub namespaces: watch::Sender<BTreeSet<Arc<str>>>,
+    /// Turns true when the first list has ended or failed.
+    pub listed: watch::Sender<bool>,
+    hashers: [RandomState; 2],
+}
+
+impl Kind {
+    /// `None` if nobody tracks the object.
+    pub fn rules_for(&self, key: Key) -> Option<Vec<Arc<dyn HealthRule>>> {
+        self.objects
+            .lock()
+            .slots
+            .get(&key)
+            .map(|slot| slot.rules.clone())
+    }
+
+    /// Describes a whole object, as the answer to a request has it.
+    pub fn describe(&self, key: Key, object: &Value) -> Seen {
+        let rules = self.rules_for(key).unwrap_or_default();
+        Seen::of(
+            object,
+            &self.resource.kind,
+            Detail::Full,
+            &self.interests,
+            &rules,
+        )
+    }
+
+    pub fn key(&self, namespace: &str, name: &str) -> Key {
+        let [high, low] = self
+            .hashers
+            .each_ref()
+            .map(|hasher| hasher.hash_one((namespace, name)));
+        (Key::from(high) << 64) | Key::from(low)
+    }
+}
+
+/// Keeps the kind's watch running.
+pub(super) struct KindView {
+    pub kind: Arc<Kind>,
+    feed: JoinHandle<()>,
+}
+
+impl KindView {
+    pub fn start(
+        api: Api,
+        resource: Arc<Resource>,
+        interests: Arc<Interests>,
+        may_list: watch::Receiver<bool>,
+    ) -> Arc<Self> {
+        let kind = Arc::new(Kind {
+            api,
+            resource,
+            interests,
+            objects: Mutex::default(),
+            namespaces: watch::Sender::default(),
+            listed: watch::Sender::new(false),
+            hashers: Default::default(),
+        });
+        Arc::new(Self {
+            feed: tokio::spawn(feed::run(kind.clone(), may_list)),
+            kind,
+        })
+    }
+}
+
+impl Drop for KindView {
+    fn drop(&mut self) {
+        self.feed.abort();
+    }
+}

@@ -1,0 +1,186 @@
+//! What a unit has come to, for its dialect to store and for others to show.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use manifest::{Digest, ObjectId};
+
+use crate::cluster::ApiError;
+
+/// The objects that a unit owns, each with the API version that it was applied at.
+///
+/// It may list too much, never too little: an id is saved before its object is applied and dropped
+/// only once the delete is confirmed. A crash therefore leaves no orphan.
+pub type Inventory = BTreeMap<ObjectId, Arc<str>>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub generation: i64,
+    /// The last request that has been dealt with.
+    pub request: Option<Arc<str>>,
+    pub outcome: Outcome,
+    /// The revision that the outcome is about, once it got as far as rendering.
+    pub revision: Option<Arc<str>>,
+    /// Present once the render has been applied, or tried.
+    pub delivery: Option<Delivery>,
+    pub inventory: Arc<Inventory>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// Names the rendered objects. Secrets enter it keyed by their UIDs.
+    pub digest: Digest,
+    /// Covers the live objects too. While it matches, a restart sends no request for them.
+    pub seal: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Nothing to say yet: the last outcome stands.
+    Pending,
+    Ready {
+        health_checked: bool,
+    },
+    /// Writing, or about to try again.
+    Applying(String),
+    AwaitingHealth(String),
+    AwaitingDependency(String),
+    Failed(Phase, String),
+    Stalled {
+        reason: &'static str,
+        message: String,
+    },
+    Suspended,
+    TearingDown(String),
+    /// The unit is being deleted and has nothing more to do.
+    Released,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Source,
+    Render,
+    Apply,
+    Prune,
+    Health,
+}
+
+impl Outcome {
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready { .. })
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pending => "starting",
+            Self::Ready { .. } => "ready",
+            Self::Suspended => "suspended",
+            Self::Released => "deleted",
+            Self::Applying(message)
+            | Self::AwaitingHealth(message)
+            | Self::AwaitingDependency(message)
+            | Self::Failed(_, message)
+            | Self::Stalled { message, .. }
+            | Self::TearingDown(message) => message,
+        })
+    }
+}
+
+/// Something that the user should know, whatever the outcome.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Notice {
+    pub topic: Topic,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    PrunePending,
+    /// The guard holds a step.
+    Held,
+    /// Two units render one object differently.
+    Conflict,
+    /// Another writer keeps undoing our fields.
+    Contested,
+    Skipped,
+    Paused,
+    Warning,
+}
+
+/// A write that was made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub object: ObjectId,
+    pub verb: Verb,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Created,
+    Configured,
+    /// Drift was undone.
+    Restored,
+    Deleted,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.verb {
+            Verb::Created => "created",
+            Verb::Configured => "configured",
+            Verb::Restored => "configured (drift undone)",
+            Verb::Deleted => "deleted",
+        };
+        write!(f, "{} {verb}", self.object)
+    }
+}
+
+/// What the last run left in the unit's status.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub inventory: Inventory,
+    pub seal: Option<String>,
+    /// The revision that the unit was ready at, if it was ready.
+    pub ready_at: Option<Arc<str>>,
+    pub failed_in: Option<Phase>,
+    pub prune_pending: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    #[error("someone else changed the inventory")]
+    InventoryChanged(Inventory),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// Where a unit's reports are stored. A dialect implements it over the resource's status.
+pub trait Ledger: Send {
+    /// Returns only once the inventory is durable, and deleting the unit would wait for us.
+    fn save<'a>(
+        &'a mut self,
+        report: &'a Report,
+        changes: &'a [Change],
+    ) -> BoxFuture<'a, Result<(), SaveError>>;
+}
+
+/// Joins items for a message that stays readable however many there are.
+pub fn summarize(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    const SHOWN: usize = 10;
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect();
+    match items.count() {
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join("; ")
+}

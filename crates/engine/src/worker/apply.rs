@@ -1,0 +1,461 @@
+//! The part of a pass that makes the plan and carries it out, stage by stage.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use manifest::ObjectId;
+use tokio::time::Instant;
+
+use super::await_health::describe;
+use super::objects::{Managed, Setback};
+use super::pacing::{Backoff, Pace};
+use super::pass::{Flow, Pass};
+use super::rendering::Render;
+use crate::desired::Desired;
+use crate::driver::{self, Driver, Refusal, StepResult, Task};
+use crate::graph::{Claim, Graph};
+use crate::live::Manager;
+use crate::plan::{self, ActionKind, Applied, Decision, Facts, Plan, Reason, Stage, Step};
+use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
+
+/// A transient refusal is reported as progress for this many tries.
+const QUIET_TRIES: u32 = 2;
+
+/// Why the plan is not fully carried out.
+#[derive(Default)]
+struct Shortfall {
+    failures: Vec<String>,
+    waits: Vec<String>,
+    /// Another unit must render before we know whose an object is.
+    undecided: bool,
+    /// Later stages may only undo drift.
+    halted: bool,
+    at_barrier: bool,
+}
+
+impl Shortfall {
+    fn add(&mut self, message: String, quiet: bool) {
+        if quiet {
+            &mut self.waits
+        } else {
+            &mut self.failures
+        }
+        .push(message);
+    }
+}
+
+impl Pass<'_> {
+    pub fn decide(&self, object: &Desired, graph: &mut Graph) -> Decision {
+        let live = self.objects.live(&object.id);
+        let facts = Facts {
+            object,
+            applied: self
+                .objects
+                .managed
+                .get(&object.id)
+                .and_then(|m| m.applied.as_ref()),
+            claim: graph.claim(
+                &self.unit.id,
+                &object.id,
+                live.seen().map(|seen| &seen.marks),
+            ),
+            live: &live,
+            full_round: self.memory.full_round,
+        };
+        plan::decide(&facts, self.unit, self.now)
+    }
+
+    /// Returns the objects whose health counts if the unit waits for everything.
+    pub async fn apply(&mut self, render: &mut Render) -> Flow<Vec<ObjectId>> {
+        let fresh = std::mem::take(&mut render.fresh);
+        if fresh {
+            self.memory.barrier_since = None;
+            self.memory.health.restart();
+        }
+        let decisions = self.decide_and_reserve(render)?;
+        self.save_inventory_first().await?;
+        if std::mem::take(&mut self.memory.full_round) {
+            self.memory.health.look_again();
+        }
+
+        let mut shortfall = Shortfall::default();
+        let plan = Plan::of(
+            decisions
+                .iter()
+                .map(|(object, decision)| (*object, decision)),
+        );
+        if plan.steps().next().is_some() {
+            tracing::debug!(unit = %self.unit.id, plan = %plan.id(), steps = plan.steps().count(), "planned");
+        }
+        for (index, stage) in plan.stages.iter().enumerate() {
+            self.run_stage(stage, &mut shortfall).await;
+            let mut later = plan.stages[index + 1..]
+                .iter()
+                .flat_map(|stage| &stage.steps);
+            if !render.unplaced.is_empty() || later.any(|step| !step.action.restores) {
+                self.check_barrier(stage, &mut shortfall);
+            }
+        }
+        let mut watched = Vec::new();
+        for (object, decision) in &decisions {
+            self.remark_on(object, decision, &mut shortfall);
+            if !matches!(decision, Decision::Leave(reason) if *reason != Reason::Expired) {
+                watched.push(object.id.clone());
+            }
+        }
+        if !shortfall.at_barrier {
+            self.memory.barrier_since = None;
+        }
+        if !shortfall.halted {
+            self.account_for_unplaced(render, &mut shortfall);
+        }
+        if self.has_lost_a_kind() {
+            render.misplace();
+        }
+        match shortfall {
+            Shortfall { failures, .. } if !failures.is_empty() => {
+                Break(Outcome::Failed(Phase::Apply, summarize(failures)))
+            }
+            Shortfall { waits, .. } if !waits.is_empty() => {
+                Break(Outcome::Applying(summarize(waits)))
+            }
+            Shortfall {
+                undecided: true, ..
+            } => Break(Outcome::Pending),
+            Shortfall { .. } => Continue(watched),
+        }
+    }
+
+    /// Under one lock, so that two units cannot both find an object free.
+    fn decide_and_reserve<'r>(&mut self, render: &'r Render) -> Flow<Vec<(&'r Desired, Decision)>> {
+        let mut graph = self.shared.graph.lock();
+        let decide = |object| (object, self.decide(object, &mut graph));
+        let decisions: Vec<(&Desired, Decision)> = render.placed_objects().map(decide).collect();
+        let ours = decisions
+            .iter()
+            .filter(|(_, decision)| !matches!(decision, Decision::Yield(_)));
+        let entries: Vec<_> = ours
+            .map(|(object, _)| (&object.id, &object.version))
+            .collect();
+        if let Err(message) = self.books.enter(&entries) {
+            return Break(Outcome::Stalled {
+                reason: "InventoryTooLarge",
+                message,
+            });
+        }
+        entries
+            .iter()
+            .for_each(|(id, _)| graph.hold(&self.unit.id, id));
+        for (object, decision) in &decisions {
+            if matches!(
+                decision,
+                Decision::Yield(Claim::Shared(_) | Claim::Taken(_))
+            ) && graph
+                .heir(&self.unit.id, &object.id)
+                .is_some_and(|(_, saved)| saved)
+            {
+                self.books.strike(&object.id);
+            }
+        }
+        render.skipped.iter().for_each(|id| self.books.strike(id));
+        Continue(decisions)
+    }
+
+    async fn save_inventory_first(&mut self) -> Flow {
+        if self.books.has_unsaved_entries() {
+            let report = self.report(Outcome::Applying("Reconciliation in progress".to_owned()));
+            self.books.file(report);
+            if let Err(error) = self.books.save().await {
+                let message = format!("cannot save the inventory, so nothing was applied: {error}");
+                return Break(self.fail_for_now(Phase::Apply, message));
+            }
+        }
+        Continue(())
+    }
+
+    async fn run_stage(&mut self, stage: &Stage<'_>, shortfall: &mut Shortfall) {
+        let now = Instant::now();
+        let steps = || {
+            stage
+                .steps
+                .iter()
+                .filter_map(|s| Some((*s, self.objects.managed.get(&s.object.id)?)))
+        };
+        let stops_the_rest = |step: Step<'_>, managed: &Managed| {
+            managed.setback_for(step.object).is_some_and(|setback| {
+                !(setback.refusal.transient || setback.held || step.action.restores)
+                    && !setback.backoff.is_due(now)
+            })
+        };
+        shortfall.halted |= steps().any(|(step, managed)| stops_the_rest(step, managed));
+        let (due, tasks): (Vec<Step<'_>>, Vec<Task<'_>>) = steps()
+            .filter(|(step, _)| step.action.restores || !shortfall.halted)
+            .filter(|(step, managed)| next_try(*step, managed).is_none_or(|at| at <= now))
+            .map(|(step, managed)| {
+                (
+                    step,
+                    Task {
+                        step,
+                        tracked: &managed.tracked,
+                    },
+                )
+            })
+            .unzip();
+        let rivals: Vec<_> = tasks
+            .iter()
+            .map(|task| self.last_other_writer(task))
+            .collect();
+        let results = Driver {
+            api: &self.api,
+            unit: self.unit,
+        }
+        .run_stage(&tasks)
+        .await;
+        for ((step, rival), result) in due.into_iter().zip(rivals).zip(results) {
+            let restored = step.action.restores && matches!(result, StepResult::Written(_));
+            if restored && rival.as_ref().is_some_and(|rival| rival.scales) {
+                self.note_autoscaler(step.object).await;
+            }
+            self.take_result(step, result, rival.map(|rival| rival.name), shortfall);
+        }
+    }
+
+    fn last_other_writer(&self, task: &Task<'_>) -> Option<Manager> {
+        let live = task.tracked.live();
+        let mut managers = live.seen()?.managers.iter();
+        managers
+            .find(|manager| &*manager.name != self.unit.conventions.field_manager)
+            .cloned()
+    }
+
+    async fn note_autoscaler(&mut self, object: &Desired) {
+        let found = driver::autoscaler::targeting(&self.api, &object.id).await;
+        if let (Ok(found), Some(managed)) = (found, self.objects.managed.get_mut(&object.id)) {
+            managed.autoscaler = found.map(|id| Box::new((id, object.digest)));
+        }
+    }
+
+    fn take_result(
+        &mut self,
+        step: Step<'_>,
+        result: StepResult,
+        rival: Option<Box<str>>,
+        shortfall: &mut Shortfall,
+    ) {
+        let Step { object, action } = step;
+        let Some(managed) = self.objects.managed.get_mut(&object.id) else {
+            return;
+        };
+        let (refusal, held) = match result {
+            StepResult::NotTried => return,
+            StepResult::Replacing => {
+                (managed.applied, managed.setback) = (None, None);
+                return shortfall.waits.push(format!("replacing {}", object.id));
+            }
+            StepResult::Unchanged(seen) => {
+                (managed.applied, managed.setback) = (Some(Applied::new(object, &seen)), None);
+                return;
+            }
+            StepResult::Written(seen) => {
+                (managed.applied, managed.setback) = (Some(Applied::new(object, &seen)), None);
+                if action.restores {
+                    managed.fight.corrected(rival, Instant::now());
+                }
+                let verb = match action.kind {
+                    ActionKind::Create => Verb::Created,
+                    _ if action.restores => Verb::Restored,
+                    ActionKind::Update | ActionKind::Compare => Verb::Configured,
+                };
+                self.memory.health.look_again();
+                return self.books.note(Change {
+                    object: object.id.clone(),
+                    verb,
+                });
+            }
+            StepResult::Held(reason) => (Refusal::lasting(object, reason), true),
+            StepResult::Refused(refusal) => (refusal, false),
+        };
+        shortfall.halted |= !(refusal.transient || held || action.restores);
+        let alike = managed
+            .setback_for(object)
+            .filter(|s| s.refusal.transient == refusal.transient);
+        let mut backoff = alike
+            .map(|setback| setback.backoff.clone())
+            .unwrap_or_default();
+        let pace = if refusal.transient {
+            Pace::SOON
+        } else {
+            Pace::LATER
+        };
+        backoff.fail(pace, self.unit.policy.retry_interval, Instant::now());
+        let setback = Setback {
+            digest: object.digest,
+            uid: managed.uid(),
+            refusal,
+            held,
+            backoff,
+        };
+        managed.setback = Some(Box::new(setback));
+    }
+
+    fn check_barrier(&mut self, stage: &Stage<'_>, shortfall: &mut Shortfall) {
+        let unready = self.unhealthy(stage.barrier.iter().copied());
+        if shortfall.halted || unready.is_empty() {
+            return;
+        }
+        (shortfall.halted, shortfall.at_barrier) = (true, true);
+        let since = *self.memory.barrier_since.get_or_insert_with(Instant::now);
+        let remaining = self.unit.policy.timeout.checked_sub(since.elapsed());
+        let opening = if remaining.is_some() {
+            "waiting for"
+        } else {
+            "timeout waiting for"
+        };
+        shortfall.add(
+            format!("{opening} {}", describe(&unready)),
+            remaining.is_some(),
+        );
+        self.wake_after(remaining);
+    }
+
+    /// Adds what the user should know about one object, now that the plan has run.
+    fn remark_on(&mut self, object: &Desired, decision: &Decision, shortfall: &mut Shortfall) {
+        let id = &object.id;
+        if let Some(warning) = object.warning() {
+            self.notice(Topic::Warning, warning);
+        }
+        match decision {
+            Decision::Yield(Claim::Undecided(_)) => shortfall.undecided = true,
+            Decision::Yield(Claim::Taken(owner)) => {
+                let message = format!(
+                    "{object}: it belongs to {owner}, which renders it differently; remove it from one of them"
+                );
+                shortfall.failures.push(message.clone());
+                self.notice(Topic::Conflict, message);
+            }
+            Decision::Leave(Reason::Paused(pause)) => {
+                self.notice(Topic::Paused, format!("{id} is suspended {pause}"));
+                self.wake_after(pause.remaining(self.now));
+            }
+            Decision::Act(_) | Decision::InSync => {
+                let rival = self.shared.graph.lock().rival(&self.unit.id, id).cloned();
+                if let Some(rival) = rival {
+                    let message = format!("{id} is also rendered, differently, by {rival}");
+                    self.notice(Topic::Conflict, message);
+                }
+                return self.remark_on_writes(object, decision, shortfall);
+            }
+            Decision::Yield(_) | Decision::Leave(_) => {}
+        }
+        // Whatever happens to it while it is not ours to write, it gets a fresh look afterwards.
+        if *decision != Decision::Leave(Reason::Expired)
+            && let Some(managed) = self.objects.managed.get_mut(id)
+        {
+            managed.applied = None;
+        }
+    }
+
+    fn remark_on_writes(
+        &mut self,
+        object: &Desired,
+        decision: &Decision,
+        shortfall: &mut Shortfall,
+    ) {
+        let Some(managed) = self.objects.managed.get(&object.id) else {
+            return;
+        };
+        let now = Instant::now();
+        let mut notices = Vec::new();
+        let mut wake_at = managed.fight.rages_until(now);
+        if wake_at.is_some() {
+            let rival = managed.fight.rival.as_deref().unwrap_or("another writer");
+            let advice = "corrections are slowed down; stop it, or take the field out of Git";
+            notices.push((
+                Topic::Contested,
+                format!("{rival} keeps changing {}: {advice}", object.id),
+            ));
+        }
+        if let Some((autoscaler, _)) = managed
+            .autoscaler
+            .as_deref()
+            .filter(|(_, digest)| *digest == object.digest)
+        {
+            let advice = "take spec.replicas out of Git, or ignore it";
+            notices.push((
+                Topic::Warning,
+                format!("{object}: undid the scaling by {autoscaler}; {advice}"),
+            ));
+        }
+        if let Decision::Act(action) = decision {
+            let next = next_try(
+                Step {
+                    object,
+                    action: *action,
+                },
+                managed,
+            )
+            .filter(|at| *at > now);
+            wake_at = [wake_at, next].into_iter().flatten().min();
+            if let Some(Setback {
+                refusal,
+                held,
+                backoff,
+                ..
+            }) = managed.setback_for(object)
+            {
+                shortfall.add(
+                    refusal.message.clone(),
+                    refusal.transient && backoff.failures <= QUIET_TRIES,
+                );
+                notices.extend(held.then(|| (Topic::Held, refusal.message.clone())));
+            }
+        }
+        self.wake_at(wake_at);
+        notices
+            .into_iter()
+            .for_each(|(topic, message)| self.notice(topic, message));
+    }
+
+    fn account_for_unplaced(&mut self, render: &mut Render, shortfall: &mut Shortfall) {
+        let now = Instant::now();
+        if render.unplaced.is_empty() {
+            render.placing = Backoff::default();
+        } else if render.placing.is_due(now) {
+            render
+                .placing
+                .fail(Pace::SOON, self.unit.policy.retry_interval, now);
+        }
+        self.wake_at(render.placing.until);
+        for reason in render.unplaced.values() {
+            shortfall.add(reason.clone(), render.placing.failures <= QUIET_TRIES);
+        }
+    }
+
+    /// Forgets the kinds whose URL has stopped answering, as after their CRD was removed.
+    fn has_lost_a_kind(&mut self) -> bool {
+        let mut lost = false;
+        for managed in self.objects.managed.values_mut() {
+            if managed
+                .setback
+                .as_mut()
+                .is_some_and(|s| std::mem::take(&mut s.refusal.kind_missing))
+            {
+                self.shared.discovery.forget(managed.tracked.resource());
+                lost = true;
+            }
+        }
+        lost
+    }
+}
+
+/// The earliest time for a step that was refused before, or that undoes drift in a fight.
+fn next_try(step: Step<'_>, managed: &Managed) -> Option<Instant> {
+    let after_refusal = managed
+        .setback_for(step.object)
+        .and_then(|setback| setback.backoff.until);
+    after_refusal.max(
+        managed
+            .fight
+            .next_correction()
+            .filter(|_| step.action.restores),
+    )
+}

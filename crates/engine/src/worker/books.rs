@@ -1,0 +1,203 @@
+//! Keeps a unit's inventory and report, and knows what of them is not stored yet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use manifest::ObjectId;
+use tokio::time::Instant;
+
+use crate::engine::{Event, Shared};
+use crate::report::{Change, Inventory, Ledger, Outcome, Report, SaveError};
+
+/// etcd refuses an object over 1.5 MiB, and the spec and the rest of the status need room too.
+const MAX_INVENTORY_BYTES: usize = 1_350_000;
+/// What JSON adds to each entry.
+const ENTRY_OVERHEAD: usize = 20;
+/// A unit that is woken all the time still reports its revision.
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+
+pub struct Books {
+    shared: Arc<Shared>,
+    unit: ObjectId,
+    ledger: Box<dyn Ledger>,
+    inventory: Arc<Inventory>,
+    saved_inventory: Arc<Inventory>,
+    report: Option<Arc<Report>>,
+    saved_report: Option<Arc<Report>>,
+    unsaved_since: Option<Instant>,
+    changes: Vec<Change>,
+}
+
+impl Books {
+    pub fn new(
+        shared: Arc<Shared>,
+        unit: ObjectId,
+        inventory: Inventory,
+        ledger: Box<dyn Ledger>,
+    ) -> Self {
+        let inventory = Arc::new(inventory);
+        Self {
+            shared,
+            unit,
+            ledger,
+            saved_inventory: inventory.clone(),
+            inventory,
+            report: None,
+            saved_report: None,
+            unsaved_since: None,
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn inventory(&self) -> Arc<Inventory> {
+        self.inventory.clone()
+    }
+
+    pub fn lists(&self, id: &ObjectId) -> bool {
+        self.inventory.contains_key(id)
+    }
+
+    /// Adds all of the entries, or none if the inventory would grow too large to store.
+    pub fn enter(&mut self, entries: &[(&ObjectId, &Arc<str>)]) -> Result<(), String> {
+        if entries
+            .iter()
+            .all(|(id, version)| self.inventory.get(id) == Some(version))
+        {
+            return Ok(());
+        }
+        let mut grown = (*self.inventory).clone();
+        grown.extend(
+            entries
+                .iter()
+                .map(|(id, version)| ((*id).clone(), (*version).clone())),
+        );
+        let size = |(id, version): (&ObjectId, &Arc<str>)| {
+            let parts = [
+                &id.kind.group,
+                &id.kind.kind,
+                &id.namespace,
+                &id.name,
+                version,
+            ];
+            ENTRY_OVERHEAD + parts.iter().map(|part| part.len()).sum::<usize>()
+        };
+        if grown.iter().map(size).sum::<usize>() > MAX_INVENTORY_BYTES {
+            return Err(format!(
+                "an inventory of {} objects is over the limit of {MAX_INVENTORY_BYTES} bytes; \
+                 split the unit",
+                grown.len(),
+            ));
+        }
+        self.inventory = Arc::new(grown);
+        Ok(())
+    }
+
+    pub fn strike(&mut self, id: &ObjectId) {
+        if self.lists(id) {
+            Arc::make_mut(&mut self.inventory).remove(id);
+        }
+    }
+
+    /// Whether an object is listed here and not yet in the stored inventory.
+    pub fn has_unsaved_entries(&self) -> bool {
+        !Arc::ptr_eq(&self.inventory, &self.saved_inventory)
+            && self
+                .inventory
+                .keys()
+                .any(|id| !self.saved_inventory.contains_key(id))
+    }
+
+    pub fn note(&mut self, change: Change) {
+        tracing::info!(unit = %self.unit, object = %change.object, verb = ?change.verb, "changed");
+        let _ = self.shared.events.send(Event::Changed {
+            unit: self.unit.clone(),
+            change: change.clone(),
+        });
+        if !self.changes.contains(&change) {
+            self.changes.push(change);
+        }
+    }
+
+    pub fn file(&mut self, report: Report) {
+        let undecided = report.outcome == Outcome::Pending;
+        if self.report.as_deref() == Some(&report) || (undecided && self.is_inventory_saved()) {
+            return;
+        }
+        let report = Arc::new(report);
+        if !undecided {
+            let before = self
+                .shared
+                .reports
+                .lock()
+                .insert(self.unit.clone(), report.clone());
+            if before.is_none_or(|before| before.outcome != report.outcome) {
+                log(&self.unit, &report);
+            }
+            let event = Event::Reported {
+                unit: self.unit.clone(),
+                report: report.clone(),
+            };
+            let _ = self.shared.events.send(event);
+        }
+        self.report = Some(report);
+        self.unsaved_since.get_or_insert_with(Instant::now);
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.report.is_some() && (self.unsaved_since.is_some() || !self.changes.is_empty())
+    }
+
+    /// A ready unit that stays ready has nothing to say that should get in the way of an apply.
+    pub fn news_can_wait(&self) -> bool {
+        let (Some(new), Some(old)) = (&self.report, &self.saved_report) else {
+            return false;
+        };
+        new.outcome.is_ready()
+            && (&new.outcome, &new.request, new.generation)
+                == (&old.outcome, &old.request, old.generation)
+            && self.changes.is_empty()
+            && self.is_inventory_saved()
+            && self
+                .unsaved_since
+                .is_some_and(|since| since.elapsed() < LONGEST_DELAY)
+    }
+
+    pub async fn save(&mut self) -> Result<(), SaveError> {
+        let Some(report) = self.report.clone().filter(|_| self.has_news()) else {
+            return Ok(());
+        };
+        if let Err(error) = self.ledger.save(&report, &self.changes).await {
+            if let SaveError::InventoryChanged(theirs) = &error {
+                let mut both = theirs.clone();
+                both.extend((*self.inventory).clone());
+                (self.inventory, self.saved_inventory) = (Arc::new(both), Arc::new(theirs.clone()));
+                self.report = None;
+            }
+            return Err(error);
+        }
+        if !Arc::ptr_eq(&self.saved_inventory, &report.inventory) {
+            self.saved_inventory = report.inventory.clone();
+            self.shared
+                .graph
+                .lock()
+                .set_saved(&self.unit, report.inventory.clone());
+        }
+        (self.saved_report, self.unsaved_since) = (Some(report), None);
+        self.changes = Vec::new();
+        Ok(())
+    }
+
+    fn is_inventory_saved(&self) -> bool {
+        self.inventory == self.saved_inventory
+    }
+}
+
+fn log(unit: &ObjectId, report: &Report) {
+    let revision = report.revision.as_deref();
+    match &report.outcome {
+        Outcome::Failed(..) | Outcome::Stalled { .. } => {
+            tracing::warn!(%unit, revision, cause = %report.outcome, "failed");
+        }
+        outcome => tracing::info!(%unit, revision, state = %outcome, "reported"),
+    }
+}

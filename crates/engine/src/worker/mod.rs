@@ -1,0 +1,197 @@
+//! One task per unit. It sleeps until something that it depends on changes, and then makes a pass.
+//!
+//! A pass never waits for health or for another unit: it ends, and the next one starts from the
+//! top. That is cheap, because a pass over an unchanged unit touches only memory.
+
+mod apply;
+mod await_health;
+mod books;
+mod needs;
+mod objects;
+mod pacing;
+mod pass;
+mod prune;
+mod rendering;
+mod tally;
+mod teardown;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use books::Books;
+use futures::FutureExt;
+use objects::Objects;
+use pacing::{Backoff, Pace};
+use pass::{Memory, Pass};
+use rendering::Rendering;
+use tally::Member;
+pub use tally::Tally;
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::engine::{Life, Shared};
+use crate::report::{Ledger, Outcome, Phase, Stored};
+use crate::unit::{Unit, Wait};
+
+/// Lets the other units that the same commit woke start their passes.
+const LAZY_SAVE_DELAY: Duration = Duration::from_millis(10);
+const LAZY_SAVE_PATIENCE: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Worker {
+    shared: Arc<Shared>,
+    unit: Arc<Unit>,
+    waker: Arc<Notify>,
+    rendering: Rendering,
+    objects: Objects,
+    books: Books,
+    memory: Memory,
+    next_round: Instant,
+    saving: Backoff,
+    retries_seen: u64,
+}
+
+impl Worker {
+    pub fn spawn(
+        shared: Arc<Shared>,
+        unit: Arc<Unit>,
+        waker: Arc<Notify>,
+        stored: Stored,
+        ledger: Box<dyn Ledger>,
+    ) -> JoinHandle<()> {
+        let (loading, running) = (shared.loading.join(), shared.running.join());
+        let worker = Self {
+            rendering: Rendering::default(),
+            objects: Objects::new(shared.clone(), waker.clone(), unit.clone()),
+            memory: Memory::resuming(&stored),
+            books: Books::new(shared.clone(), unit.id.clone(), stored.inventory, ledger),
+            next_round: Instant::now() + unit.policy.interval.max(SHORTEST_INTERVAL),
+            saving: Backoff::default(),
+            retries_seen: 0,
+            shared,
+            unit,
+            waker,
+        };
+        tokio::spawn(async move {
+            worker.run(loading).await;
+            drop(running);
+        })
+    }
+
+    async fn run(mut self, loading: Member) {
+        self.track_what_is_stored().await;
+        drop(loading);
+        let mut life = self.shared.life.subscribe();
+        let _ = life.wait_for(|life| *life >= Life::Running).await;
+        while *life.borrow() == Life::Running {
+            let busy = self.shared.busy.join();
+            // Boxed, so that an idle worker does not hold the memory of a pass.
+            let wake_at = Box::pin(self.pass()).await;
+            drop(busy);
+            let Some(retry_at) = Box::pin(self.save()).await else {
+                continue;
+            };
+            let wake_at = [wake_at, retry_at]
+                .into_iter()
+                .flatten()
+                .fold(self.next_round, Ord::min);
+            tokio::select! {
+                () = self.waker.notified() => {}
+                () = sleep_until(wake_at) => {}
+                _ = life.changed() => {}
+            }
+        }
+        let _ = self.books.save().await;
+    }
+
+    async fn track_what_is_stored(&mut self) {
+        if self.unit.stall.is_some() {
+            return;
+        }
+        self.rendering
+            .watch_configs(&self.shared, &self.unit, &self.waker);
+        let checks = match &self.unit.policy.wait {
+            Wait::Listed(checks) => checks.as_slice(),
+            Wait::Nothing | Wait::Everything => &[],
+        };
+        let inventory = self.books.inventory();
+        for (id, version) in inventory.iter().chain(checks.iter().map(|(id, v)| (id, v))) {
+            // A failure here shows in the first pass.
+            let _ = self.objects.track_any_version(id, version).await;
+        }
+    }
+
+    /// Returns when the pass wants to be repeated, if no event comes first.
+    async fn pass(&mut self) -> Option<Instant> {
+        self.take_up_changes();
+        let mut pass = Pass::new(
+            &self.shared,
+            &self.unit,
+            &self.waker,
+            &mut self.objects,
+            &mut self.books,
+            &mut self.memory,
+        );
+        let outcome = AssertUnwindSafe(pass.run(&mut self.rendering))
+            .catch_unwind()
+            .await;
+        pass.finish(outcome.unwrap_or_else(|_| {
+            let message = "an internal error stopped this unit; the controller's log has more";
+            Outcome::Failed(Phase::Apply, message.to_owned())
+        }))
+    }
+
+    fn take_up_changes(&mut self) {
+        let graph = self.shared.graph.lock();
+        let Some(unit) = graph.unit(&self.unit.id) else {
+            return;
+        };
+        let retry =
+            std::mem::replace(&mut self.retries_seen, graph.retries_asked) != graph.retries_asked;
+        drop(graph);
+        let asked = (unit.generation, &unit.request, unit.pause)
+            != (self.unit.generation, &self.unit.request, self.unit.pause);
+        if asked || retry {
+            self.objects.forget_setbacks();
+            self.rendering.forget_setbacks();
+            self.memory.prune_retry = Backoff::default();
+        }
+        let now = Instant::now();
+        if asked || now >= self.next_round {
+            self.memory.full_round = true;
+            self.next_round = now + unit.policy.interval.max(SHORTEST_INTERVAL);
+        }
+        self.objects.follow_spec(&unit);
+        self.unit = unit;
+    }
+
+    /// Returns when to try again if saving failed, or `None` if the unit was woken meanwhile.
+    async fn save(&mut self) -> Option<Option<Instant>> {
+        if !self.books.has_news() {
+            return Some(None);
+        }
+        let shared = self.shared.clone();
+        let mut _turn = None;
+        if self.books.news_can_wait() {
+            let quiet = async {
+                sleep(LAZY_SAVE_DELAY).await;
+                let _ = timeout(LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
+                shared.lazy_saves.acquire().await
+            };
+            tokio::select! {
+                turn = quiet => _turn = Some(turn),
+                () = self.waker.notified() => return None,
+            }
+        }
+        match self.books.save().await {
+            Ok(()) => self.saving = Backoff::default(),
+            Err(error) => {
+                tracing::warn!(unit = %self.unit.id, %error, "cannot save the status");
+                self.saving.fail(Pace::SOON, Duration::MAX, Instant::now());
+            }
+        }
+        Some(self.saving.until)
+    }
+}

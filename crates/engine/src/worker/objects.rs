@@ -1,0 +1,216 @@
+//! What a worker remembers of each object that it manages or waits for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use manifest::{Digest, Hasher, ObjectId};
+use tokio::sync::Notify;
+
+use super::pacing::{Backoff, Fight};
+use crate::cluster::{Api, ApiError, Resource};
+use crate::desired::Desired;
+use crate::driver::{CONCURRENCY, Refusal};
+use crate::engine::Shared;
+use crate::live::{Live, Tracked};
+use crate::plan::Applied;
+use crate::report::Delivery;
+use crate::unit::Unit;
+
+pub struct Managed {
+    pub tracked: Tracked,
+    pub applied: Option<Applied>,
+    pub setback: Option<Box<Setback>>,
+    pub fight: Fight,
+    /// The autoscaler whose count we last undid, and the content that made us.
+    pub autoscaler: Option<Box<(ObjectId, Digest)>>,
+}
+
+/// A write that did not go through. It stands while neither side of the object changes.
+pub struct Setback {
+    pub digest: Digest,
+    pub uid: Option<Arc<str>>,
+    pub refusal: Refusal,
+    pub held: bool,
+    pub backoff: Backoff,
+}
+
+impl Managed {
+    pub fn uid(&self) -> Option<Arc<str>> {
+        self.tracked.live().seen().map(|seen| seen.uid.clone())
+    }
+
+    pub fn setback_for(&self, object: &Desired) -> Option<&Setback> {
+        let setback = self.setback.as_deref()?;
+        (setback.digest == object.digest && setback.uid == self.uid()).then_some(setback)
+    }
+}
+
+pub struct Objects {
+    shared: Arc<Shared>,
+    waker: Arc<Notify>,
+    unit: Arc<Unit>,
+    pub managed: HashMap<ObjectId, Managed>,
+}
+
+impl Objects {
+    pub fn new(shared: Arc<Shared>, waker: Arc<Notify>, unit: Arc<Unit>) -> Self {
+        Self {
+            shared,
+            waker,
+            unit,
+            managed: HashMap::new(),
+        }
+    }
+
+    pub fn follow_spec(&mut self, unit: &Arc<Unit>) {
+        if !Arc::ptr_eq(&self.unit, unit) {
+            self.unit = unit.clone();
+            for (id, managed) in &mut self.managed {
+                managed.tracked.judge_by(unit.policy.health_rule(&id.kind));
+            }
+        }
+    }
+
+    pub fn live(&self, id: &ObjectId) -> Live {
+        self.managed
+            .get(id)
+            .map(|managed| managed.tracked.live())
+            .unwrap_or_default()
+    }
+
+    pub fn track(&mut self, resource: &Arc<Resource>, id: &ObjectId) {
+        if self
+            .managed
+            .get(id)
+            .is_none_or(|managed| managed.tracked.resource() != resource)
+        {
+            let mut tracked = self.shared.live.track(resource, id, &self.waker);
+            tracked.judge_by(self.unit.policy.health_rule(&id.kind));
+            let managed = Managed {
+                tracked,
+                applied: None,
+                setback: None,
+                fight: Fight::default(),
+                autoscaler: None,
+            };
+            self.managed.insert(id.clone(), managed);
+        }
+    }
+
+    /// Returns the id in the kind's scope, or `None` if the server does not have the kind.
+    pub async fn track_any_version(
+        &mut self,
+        id: &ObjectId,
+        version: &str,
+    ) -> Result<Option<ObjectId>, ApiError> {
+        if self.managed.contains_key(id) {
+            return Ok(Some(id.clone()));
+        }
+        let Some(resource) = self
+            .shared
+            .discovery
+            .at_any_version(&id.kind, version)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let id = if resource.namespaced {
+            id.clone()
+        } else {
+            without_namespace(id)
+        };
+        if !self.managed.contains_key(&id) {
+            self.track(&resource, &id);
+        }
+        Ok(Some(id))
+    }
+
+    /// Makes the live state of the objects known.
+    pub async fn learn<'a>(
+        &self,
+        ids: impl Iterator<Item = &'a ObjectId>,
+        api: &Api,
+    ) -> Result<(), String> {
+        let unknown = ids
+            .filter_map(|id| self.managed.get(id))
+            .filter(|m| !m.tracked.is_known());
+        let reads: Vec<_> = unknown
+            .map(|managed| learn(&managed.tracked, api))
+            .collect();
+        let results: Vec<_> = stream::iter(reads).buffered(CONCURRENCY).collect().await;
+        results.into_iter().collect()
+    }
+
+    pub fn forget_setbacks(&mut self) {
+        for managed in self.managed.values_mut() {
+            (managed.setback, managed.fight) = (None, Fight::default());
+        }
+    }
+
+    pub fn delivery(&self, rendered: &[Desired]) -> Delivery {
+        let mut digest = Hasher::default();
+        for object in rendered {
+            digest.part(object.id.to_string());
+            if !object.id.kind.is("", "Secret") {
+                digest.part(object.digest);
+            } else if let Some(uid) = self.managed.get(&object.id).and_then(Managed::uid) {
+                // Only those who may read the Secret know its UID, so only they can test a guess.
+                digest.part(&*uid).part(object.digest);
+            }
+        }
+        let applied = |object: &Desired| self.managed.get(&object.id)?.applied.clone();
+        Delivery {
+            digest: digest.finish(),
+            seal: seal(rendered, applied),
+        }
+    }
+
+    /// Takes the live objects as applied if the last run sealed exactly this state.
+    pub fn resume(&mut self, rendered: &[Desired], ours: &[&Desired], stored_seal: &str) -> bool {
+        let as_live = |object: &&Desired| {
+            Some((
+                object.id.clone(),
+                Applied::new(object, self.live(&object.id).seen()?),
+            ))
+        };
+        let records: HashMap<ObjectId, Applied> = ours.iter().filter_map(as_live).collect();
+        if seal(rendered, |object| records.get(&object.id).cloned()).to_string() != stored_seal {
+            return false;
+        }
+        for (id, applied) in records {
+            self.managed
+                .entry(id)
+                .and_modify(|managed| managed.applied = Some(applied));
+        }
+        true
+    }
+}
+
+async fn learn(tracked: &Tracked, api: &Api) -> Result<(), String> {
+    tracked
+        .learn(api)
+        .await
+        .map_err(|error| format!("cannot read {}: {error}", tracked.id()))
+}
+
+pub fn without_namespace(id: &ObjectId) -> ObjectId {
+    ObjectId {
+        namespace: "".into(),
+        ..id.clone()
+    }
+}
+
+/// This digest is stored. Changing what enters it costs each unit one round of dry runs.
+fn seal(rendered: &[Desired], applied: impl Fn(&Desired) -> Option<Applied>) -> Digest {
+    let mut seal = Hasher::default();
+    for object in rendered {
+        if let Some(Applied { digest, uid, stamp }) = applied(object) {
+            seal.part(object.id.to_string())
+                .part(digest)
+                .part(&*uid)
+                .part(stamp);
+        }
+    }
+    seal.finish()
+}

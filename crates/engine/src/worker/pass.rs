@@ -1,0 +1,363 @@
+//! One pass over a unit: source, render, dependencies, apply, prune, health.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use manifest::{Digest, ObjectId};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::await_health::HealthWait;
+use super::books::Books;
+use super::objects::Objects;
+use super::pacing::{Backoff, Pace};
+use super::rendering::{Render, Rendering};
+use crate::cluster::Api;
+use crate::engine::Shared;
+use crate::graph::{Basis, Child, Claim, Epoch, Needs, Revision, SourceState};
+use crate::live::Tracked;
+use crate::marks::Pause;
+use crate::plan::Decision;
+use crate::report::{Delivery, Notice, Outcome, Phase, Report, Stored, Topic};
+use crate::unit::Unit;
+
+/// `Break` ends the pass with that outcome.
+pub type Flow<T = ()> = ControlFlow<Outcome, T>;
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+pub struct Memory {
+    /// Stays set until a pass gets as far as applying.
+    pub full_round: bool,
+    pub stored_seal: Option<String>,
+    pub needs_met_for: Option<Basis>,
+    pub gates: HashMap<ObjectId, Tracked>,
+    pub handled_request: Option<Arc<str>>,
+    /// The epoch at which each inventory entry stopped being wanted.
+    pub stale_since: HashMap<ObjectId, Epoch>,
+    /// The last run had a prune waiting, so what is stale at the start may have been so for long.
+    pub resumes_prune: bool,
+    pub prune_held_since: Option<Instant>,
+    pub prune_retry: Backoff,
+    /// Why objects were not pruned at the last try, and whether that is a failure.
+    pub prune_setbacks: HashMap<ObjectId, (String, bool)>,
+    pub children_since: HashMap<ObjectId, (Digest, Epoch)>,
+    pub barrier_since: Option<Instant>,
+    pub health: HealthWait,
+    pub terminating_since: Option<Instant>,
+    pub retry: Backoff,
+}
+
+impl Memory {
+    pub fn resuming(stored: &Stored) -> Self {
+        Self {
+            full_round: true,
+            stored_seal: stored.seal.clone(),
+            resumes_prune: stored.prune_pending,
+            health: HealthWait::resuming(stored),
+            ..Self::default()
+        }
+    }
+}
+
+pub struct Pass<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub unit: &'a Arc<Unit>,
+    pub api: Api,
+    pub objects: &'a mut Objects,
+    pub books: &'a mut Books,
+    pub memory: &'a mut Memory,
+    pub basis: Basis,
+    pub now: Timestamp,
+    pub waker: &'a Arc<Notify>,
+    source: SourceState,
+    revision: Option<Arc<str>>,
+    delivery: Option<Delivery>,
+    notices: Vec<Notice>,
+    wake_at: Option<Instant>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        shared: &'a Arc<Shared>,
+        unit: &'a Arc<Unit>,
+        waker: &'a Arc<Notify>,
+        objects: &'a mut Objects,
+        books: &'a mut Books,
+        memory: &'a mut Memory,
+    ) -> Self {
+        let (epoch, source) = shared.graph.lock().source(&unit.source);
+        Self {
+            api: shared.api.acting_as(unit.acting_as.clone()),
+            basis: Basis {
+                epoch,
+                generation: unit.generation,
+            },
+            now: Timestamp::now(),
+            shared,
+            unit,
+            waker,
+            objects,
+            books,
+            memory,
+            source,
+            revision: None,
+            delivery: None,
+            notices: Vec::new(),
+            wake_at: None,
+        }
+    }
+
+    pub async fn run(&mut self, rendering: &mut Rendering) -> Outcome {
+        for warning in &self.unit.warnings {
+            self.notice(Topic::Warning, warning.clone());
+        }
+        if let Some(pause) = self.pause() {
+            self.notice(Topic::Paused, format!("suspended {pause}"));
+            self.wake_after(pause.remaining(self.now));
+        }
+        let flow = if self.unit.deleting {
+            self.tear_down().await
+        } else {
+            self.sync(rendering).await
+        };
+        match flow {
+            Break(_) if self.is_suspended() && !self.unit.deleting => Outcome::Suspended,
+            Break(outcome) | Continue(outcome) => outcome,
+        }
+    }
+
+    /// A suspended unit still renders, so that the others know what it wants.
+    async fn sync(&mut self, rendering: &mut Rendering) -> Flow<Outcome> {
+        let revision = self.revision_to_render()?;
+        // Before the render, which must see what a dependency wrote to a ConfigMap.
+        let needs = self.needs(&revision.name).await;
+        rendering.watch_configs(self.shared, self.unit, self.waker);
+        let failure = match rendering.refresh(self.shared, self.unit, &revision).await {
+            Ok(Ok(render)) => return self.deliver(render, revision, needs).await,
+            Ok(Err((phase, message))) => Outcome::Failed(*phase, message.clone()),
+            Err(message) => self.fail_for_now(Phase::Render, message),
+        };
+        self.set_broken();
+        self.require(needs)?;
+        self.revision = Some(revision.name);
+        Break(failure)
+    }
+
+    fn revision_to_render(&mut self) -> Flow<Revision> {
+        let outcome = match (&self.unit.stall, &self.source) {
+            (Some(stall), _) => Outcome::Stalled {
+                reason: stall.reason,
+                message: stall.message.clone(),
+            },
+            (None, SourceState::Available(revision)) => return Continue(revision.clone()),
+            (None, SourceState::Fetching) => return Break(Outcome::Pending),
+            (None, SourceState::Unavailable(why)) => Outcome::Failed(Phase::Source, why.clone()),
+        };
+        self.set_broken();
+        Break(outcome)
+    }
+
+    async fn deliver(
+        &mut self,
+        render: &mut Render,
+        revision: Revision,
+        needs: Needs,
+    ) -> Flow<Outcome> {
+        render.place(self.shared, self.unit, self.objects).await;
+        self.mark_stale(render);
+        let ids = render.placed_objects().map(|object| &object.id);
+        let learned = self.objects.learn(ids, &self.api).await;
+        self.publish(render);
+        if let Err(message) = learned {
+            return Break(self.fail_for_now(Phase::Apply, message));
+        }
+        self.resume(render);
+        self.publish_children(render);
+        self.notices.extend(render.notices.iter().cloned());
+        if self.is_suspended() || needs != Needs::Met || render.fault.is_some() {
+            self.accept_offers(render);
+        }
+        if self.is_suspended() {
+            return Break(Outcome::Suspended);
+        }
+        self.require(needs)?;
+        self.revision = Some(revision.name);
+        if let Some(fault) = &render.fault {
+            return Break(Outcome::Failed(Phase::Apply, fault.clone()));
+        }
+        let applied = self.apply(render).await;
+        self.publish_children(render);
+        self.delivery = Some(self.objects.delivery(&render.objects));
+        let watched = applied?;
+        self.prune(render).await?;
+        self.await_health(&watched).await
+    }
+
+    fn set_broken(&self) {
+        let mut graph = self.shared.graph.lock();
+        graph.set_children(&self.unit.id, Vec::new());
+        graph.set_rendered(&self.unit.id, self.basis, None);
+    }
+
+    /// In one step, so that nobody prunes between learning of the render and of its children.
+    fn publish(&mut self, render: &Render) {
+        let children = self.children(render);
+        let mut graph = self.shared.graph.lock();
+        graph.set_children(&self.unit.id, children);
+        graph.set_rendered(&self.unit.id, self.basis, Some(render.wanted.clone()));
+    }
+
+    fn publish_children(&mut self, render: &Render) {
+        let children = self.children(render);
+        self.shared
+            .graph
+            .lock()
+            .set_children(&self.unit.id, children);
+    }
+
+    fn children(&mut self, render: &Render) -> Vec<(ObjectId, Child)> {
+        let options = &self.shared.options;
+        let is_served = |id: &ObjectId| {
+            options
+                .conventions
+                .iter()
+                .any(|dialect| dialect.unit_kinds.contains(&id.kind))
+                && options
+                    .namespace
+                    .as_ref()
+                    .is_none_or(|served| *served == id.namespace)
+        };
+        let mut since_before = std::mem::take(&mut self.memory.children_since);
+        let mut children = Vec::new();
+        for object in render
+            .placed_objects()
+            .filter(|object| is_served(&object.id))
+        {
+            let since = match since_before.remove(&object.id) {
+                Some((digest, since)) if digest == object.digest => since,
+                _ => self.basis.epoch,
+            };
+            self.memory
+                .children_since
+                .insert(object.id.clone(), (object.digest, since));
+            let decision = self.decide(object, &mut self.shared.graph.lock());
+            let child = match (decision, self.objects.live(&object.id).seen()) {
+                (Decision::Act(action), _) if !action.restores => Child::Pending(since),
+                (_, Some(seen)) => Child::Applied {
+                    generation: seen.generation,
+                },
+                (_, None) => continue,
+            };
+            children.push((object.id.clone(), child));
+        }
+        children
+    }
+
+    fn resume(&mut self, render: &mut Render) {
+        let Some(seal) = self.memory.stored_seal.take() else {
+            return;
+        };
+        let mut graph = self.shared.graph.lock();
+        let ours: Vec<_> = render
+            .placed_objects()
+            .filter(|object| matches!(self.decide(object, &mut graph), Decision::Act(_)))
+            .collect();
+        drop(graph);
+        if self.objects.resume(&render.objects, &ours, &seal) {
+            render.fresh = false;
+        }
+    }
+
+    /// Takes what another unit gives up, even though we may not apply yet. That unit cannot drop
+    /// the entry before we list it, and we may be waiting for that very unit.
+    fn accept_offers(&mut self, render: &Render) {
+        let mut graph = self.shared.graph.lock();
+        let offered: Vec<_> = render
+            .placed_objects()
+            .filter(|object| graph.claim(&self.unit.id, &object.id, None) == Claim::Offered)
+            .map(|object| (&object.id, &object.version))
+            .collect();
+        if self.books.enter(&offered).is_ok() {
+            offered
+                .iter()
+                .for_each(|(id, _)| graph.hold(&self.unit.id, id));
+        }
+    }
+
+    pub fn pause(&self) -> Option<Pause> {
+        self.unit.pause.filter(|pause| pause.holds_at(self.now))
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.unit.suspended || self.pause().is_some()
+    }
+
+    pub fn notice(&mut self, topic: Topic, message: String) {
+        self.notices.push(Notice { topic, message });
+    }
+
+    pub fn wake_at(&mut self, at: Option<Instant>) {
+        self.wake_at = [self.wake_at, at].into_iter().flatten().min();
+    }
+
+    pub fn wake_after(&mut self, delay: Option<Duration>) {
+        self.wake_at(delay.and_then(|delay| Instant::now().checked_add(delay)));
+    }
+
+    /// A failure that the next try may not meet.
+    pub fn fail_for_now(&mut self, phase: Phase, message: String) -> Outcome {
+        self.retry_soon();
+        Outcome::Failed(phase, message)
+    }
+
+    pub fn retry_soon(&mut self) {
+        let next =
+            self.memory
+                .retry
+                .fail(Pace::SOON, self.unit.policy.retry_interval, Instant::now());
+        self.wake_at(Some(next));
+    }
+
+    pub fn report(&self, outcome: Outcome) -> Report {
+        let mut notices = self.notices.clone();
+        notices.sort();
+        Report {
+            generation: self.unit.generation,
+            request: self.memory.handled_request.clone(),
+            outcome,
+            revision: self.revision.clone(),
+            delivery: self.delivery,
+            inventory: self.books.inventory(),
+            notices,
+        }
+    }
+
+    /// Files the report, tells the dependants, and returns when to make the next pass.
+    pub fn finish(self, outcome: Outcome) -> Option<Instant> {
+        let id = &self.unit.id;
+        let ready_at = match outcome {
+            Outcome::Pending => None,
+            Outcome::Suspended => Some(self.shared.graph.lock().ready_at(id)),
+            _ => {
+                self.memory.handled_request.clone_from(&self.unit.request);
+                Some(self.revision.clone().filter(|_| outcome.is_ready()))
+            }
+        };
+        if !matches!(
+            outcome,
+            Outcome::Failed(..) | Outcome::AwaitingDependency(_)
+        ) {
+            self.memory.retry = Backoff::default();
+        }
+        let report = self.report(outcome);
+        self.books.file(report);
+        if let Some(ready_at) = ready_at {
+            self.shared.graph.lock().conclude(id, self.basis, ready_at);
+        }
+        self.wake_at
+    }
+}

@@ -1,0 +1,290 @@
+//! The part of a pass that deletes what the unit no longer wants, once no other unit can want it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use manifest::ObjectId;
+use tokio::time::Instant;
+
+use super::objects::without_namespace;
+use super::pacing::{Backoff, Pace};
+use super::pass::{Flow, Pass};
+use super::rendering::Render;
+use crate::driver::{self, CONCURRENCY, Removal};
+use crate::graph::Hold;
+use crate::guard::Cause;
+use crate::live::Live;
+use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
+use crate::unit::Wait;
+
+/// Most waits for other units end within this time, and are not worth a status write.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What is still in the inventory after a round of deleting.
+#[derive(Default)]
+pub struct Leftovers {
+    /// These wait for another unit.
+    pub held: Vec<String>,
+    /// These wait for something in the cluster.
+    pub waiting: Vec<String>,
+    pub failed: Vec<String>,
+    pub terminating: Vec<ObjectId>,
+}
+
+impl Pass<'_> {
+    /// Notes when each entry went stale, and stops tracking what is of no more interest.
+    pub fn mark_stale(&mut self, render: &Render) {
+        let inventory = self.books.inventory();
+        let is_stale =
+            |id: &ObjectId| inventory.contains_key(id) && !render.wanted.contains_key(id);
+        let since = if std::mem::take(&mut self.memory.resumes_prune) {
+            0
+        } else {
+            self.basis.epoch
+        };
+        self.memory.stale_since.retain(|id, _| is_stale(id));
+        for id in inventory.keys().filter(|id| is_stale(id)) {
+            self.memory.stale_since.entry(id.clone()).or_insert(since);
+        }
+        let is_checked = |id: &ObjectId| match &self.unit.policy.wait {
+            Wait::Listed(checks) => checks
+                .iter()
+                .any(|(check, _)| check == id || without_namespace(check) == *id),
+            Wait::Nothing | Wait::Everything => false,
+        };
+        self.objects.managed.retain(|id, managed| {
+            if !render.wanted.contains_key(id) {
+                managed.applied = None;
+            }
+            render.wanted.contains_key(id) || inventory.contains_key(id) || is_checked(id)
+        });
+    }
+
+    pub async fn prune(&mut self, render: &Render) -> Flow {
+        let inventory = self.books.inventory();
+        let mut stale: Vec<ObjectId> = inventory
+            .keys()
+            .filter(|id| !render.wanted.contains_key(id))
+            .cloned()
+            .collect();
+        if !self.unit.policy.prune {
+            stale.drain(..).for_each(|id| self.books.strike(&id));
+        }
+        let left = self.remove_all(stale, |_| true).await;
+        if left.held.is_empty() {
+            self.memory.prune_held_since = None;
+        } else {
+            let since = *self
+                .memory
+                .prune_held_since
+                .get_or_insert_with(Instant::now);
+            if let Some(remaining) = GRACE.checked_sub(since.elapsed()) {
+                self.wake_after(Some(remaining));
+                return Break(Outcome::Pending);
+            }
+        }
+        for reason in left.held.into_iter().chain(left.waiting) {
+            self.notice(Topic::PrunePending, reason);
+        }
+        if !left.failed.is_empty() {
+            return Break(Outcome::Failed(Phase::Prune, summarize(left.failed)));
+        }
+        Continue(())
+    }
+
+    /// Deletes, hands over or releases each of the inventory's entries in `ids`, as far as it can.
+    pub async fn remove_all(&mut self, ids: Vec<ObjectId>, counts: fn(&Hold) -> bool) -> Leftovers {
+        let mut left = Leftovers::default();
+        let ids = self.drop_those_gone(ids, &mut left).await;
+        let mut doomed = self.drop_those_wanted_elsewhere(ids, counts, &mut left);
+        self.memory
+            .prune_setbacks
+            .retain(|id, _| doomed.contains(id));
+        let due = self.memory.prune_retry.is_due(Instant::now());
+        if due {
+            self.memory.prune_setbacks.clear();
+        }
+        doomed.retain(|id| !self.memory.prune_setbacks.contains_key(id));
+        if !self.unit.deleting {
+            self.spare_configs_in_use(&mut doomed).await;
+        }
+        let place = &self.unit.conventions.place;
+        doomed.sort_by_cached_key(|id| std::cmp::Reverse((place(&id.kind), id.clone())));
+        for same_kind in doomed.chunk_by(|a, b| a.kind == b.kind) {
+            self.delete(same_kind, &mut left).await;
+        }
+
+        let mut setbacks: Vec<_> = self.memory.prune_setbacks.values().cloned().collect();
+        if setbacks.is_empty() {
+            self.memory.prune_retry = Backoff::default();
+        } else if due {
+            self.memory.prune_retry.fail(
+                Pace::SOON,
+                self.unit.policy.retry_interval,
+                Instant::now(),
+            );
+        }
+        self.wake_at(self.memory.prune_retry.until);
+        setbacks.sort();
+        for (message, failed) in setbacks {
+            if failed {
+                &mut left.failed
+            } else {
+                &mut left.waiting
+            }
+            .push(message);
+        }
+        left
+    }
+
+    async fn drop_those_gone(&mut self, ids: Vec<ObjectId>, left: &mut Leftovers) -> Vec<ObjectId> {
+        if ids.is_empty() {
+            return ids;
+        }
+        let inventory = self.books.inventory();
+        let mut tracked = Vec::new();
+        let mut failure = None;
+        for id in ids {
+            let version = inventory.get(&id).map_or("", |version| version);
+            match self.objects.track_any_version(&id, version).await {
+                Ok(Some(scoped)) if scoped == id => tracked.push(id),
+                Ok(_) => self.books.strike(&id),
+                Err(error) => failure = Some(format!("cannot delete {id}: {error}")),
+            }
+        }
+        if let Some(message) = self
+            .objects
+            .learn(tracked.iter(), &self.api)
+            .await
+            .err()
+            .or(failure)
+        {
+            left.failed
+                .push(self.fail_for_now(Phase::Prune, message).to_string());
+        }
+        // Two groups can serve one stored object, as they do for events.
+        let applied = self
+            .objects
+            .managed
+            .values()
+            .filter_map(|managed| managed.applied.as_ref());
+        let wanted_uids: HashSet<Arc<str>> = applied
+            .filter(|_| !self.unit.deleting)
+            .map(|applied| applied.uid.clone())
+            .collect();
+        tracked.retain(|id| match self.objects.live(id) {
+            Live::Unknown => false,
+            Live::Present(seen) if !wanted_uids.contains(&seen.uid) => true,
+            Live::Present(_) | Live::Absent | Live::Expired(_) => {
+                self.books.strike(id);
+                false
+            }
+        });
+        tracked
+    }
+
+    fn drop_those_wanted_elsewhere(
+        &mut self,
+        mut ids: Vec<ObjectId>,
+        counts: fn(&Hold) -> bool,
+        left: &mut Leftovers,
+    ) -> Vec<ObjectId> {
+        if ids.is_empty() {
+            return ids;
+        }
+        let mut graph = self.shared.graph.lock();
+        let hold = graph.prune_hold(&self.unit.id).filter(counts);
+        ids.retain(|id| {
+            let since = self
+                .memory
+                .stale_since
+                .get(id)
+                .copied()
+                .unwrap_or(self.basis.epoch);
+            let is_terminating = self
+                .objects
+                .live(id)
+                .seen()
+                .is_some_and(|seen| seen.terminating);
+            match (graph.heir(&self.unit.id, id), &hold) {
+                (Some((_, true)), _) => self.books.strike(id),
+                (Some((heir, false)), _) => left.held.push(format!("{id} is moving to {heir}")),
+                (None, Some(hold)) if hold.since >= since && !is_terminating => {
+                    left.held
+                        .push(format!("{id} is not pruned yet, because {}", hold.reason));
+                }
+                (None, _) => return true,
+            }
+            false
+        });
+        ids
+    }
+
+    async fn spare_configs_in_use(&mut self, doomed: &mut Vec<ObjectId>) {
+        let mut by_namespace: BTreeMap<&str, Vec<&ObjectId>> = BTreeMap::new();
+        for id in doomed.iter().filter(|id| driver::is_generated_config(id)) {
+            by_namespace.entry(&id.namespace).or_default().push(id);
+        }
+        let setbacks = &mut self.memory.prune_setbacks;
+        for (namespace, configs) in by_namespace {
+            match driver::users_of_configs(&self.api, namespace, &configs).await {
+                Ok(users) => setbacks.extend(users.into_iter().map(|(id, user)| {
+                    let message = format!("{id} is not pruned yet, because {user} uses it");
+                    (id, (message, false))
+                })),
+                Err(error) => setbacks.extend(configs.into_iter().map(|id| {
+                    (
+                        id.clone(),
+                        (format!("cannot tell whether {id} is in use: {error}"), true),
+                    )
+                })),
+            }
+        }
+        doomed.retain(|id| !setbacks.contains_key(id));
+    }
+
+    async fn delete(&mut self, ids: &[ObjectId], left: &mut Leftovers) {
+        let managed = ids.iter().filter_map(|id| self.objects.managed.get(id));
+        let removals: Vec<_> = managed
+            .map(|m| driver::remove(&self.api, &m.tracked, self.unit, Cause::Prune))
+            .collect();
+        let results: Vec<_> = stream::iter(removals).buffered(CONCURRENCY).collect().await;
+        for (id, result) in ids.iter().zip(results) {
+            if result == Ok(Removal::Deleted) {
+                self.books.note(Change {
+                    object: id.clone(),
+                    verb: Verb::Deleted,
+                });
+            }
+            match result {
+                Ok(Removal::Deleted | Removal::Terminating)
+                    if self.objects.live(id).seen().is_some() =>
+                {
+                    left.terminating.push(id.clone());
+                }
+                Ok(Removal::Deleted | Removal::Terminating | Removal::Gone | Removal::Kept) => {
+                    self.books.strike(id);
+                }
+                Ok(Removal::Paused(pause)) => {
+                    left.waiting.push(format!(
+                        "{id} is not pruned yet, because it is suspended {pause}"
+                    ));
+                    self.wake_after(pause.remaining(self.now));
+                }
+                Ok(Removal::Held(reason)) => {
+                    left.waiting.push(format!("{id} is held"));
+                    self.notice(Topic::Held, format!("{id}: {reason}"));
+                }
+                Err(error) => {
+                    let message = format!("cannot delete {id}: {error}");
+                    self.memory
+                        .prune_setbacks
+                        .insert(id.clone(), (message, true));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The pass over a unit that is being deleted.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
+
+use manifest::ObjectId;
+use tokio::time::Instant;
+
+use super::pass::{Flow, Pass};
+use crate::graph::{Dependant, Hold};
+use crate::report::{Outcome, Phase, summarize};
+use crate::unit::Teardown;
+
+/// Someone who deletes two units by hand does not delete them in the same instant.
+const STRAGGLER_GRACE: Duration = Duration::from_secs(2);
+
+impl Pass<'_> {
+    pub async fn tear_down(&mut self) -> Flow<Outcome> {
+        let unit = self.unit;
+        self.books.strike(&unit.id);
+        let mut ids: Vec<ObjectId> = self.books.inventory().keys().cloned().collect();
+        if unit.suspended || unit.policy.teardown == Teardown::Orphan || ids.is_empty() {
+            return Continue(Outcome::Released);
+        }
+        if let Some(stall) = unit.stall.as_ref().filter(|stall| stall.target_unknown) {
+            return Break(Outcome::Stalled {
+                reason: stall.reason,
+                message: stall.message.clone(),
+            });
+        }
+        if let Some(pause) = self.pause() {
+            return Break(waiting(format!(
+                "suspended {pause}; `hawser resume` lets it go on"
+            )));
+        }
+        let dependant = self.shared.graph.lock().leaving_dependant(&unit.id);
+        let goes_first = |id| waiting(format!("{id} depends on it and is deleted first"));
+        match &dependant {
+            Some(Dependant::Outside(id)) => return Break(goes_first(id)),
+            Some(Dependant::Descendant(_)) => {
+                ids.retain(|id| unit.conventions.unit_kinds.contains(&id.kind));
+            }
+            None => {}
+        }
+        // A parent that removes the unit has already waited for the units that the commit broke.
+        let left = self.remove_all(ids, Hold::is_brief).await;
+        if !left.failed.is_empty() {
+            return Break(Outcome::Failed(Phase::Prune, summarize(left.failed)));
+        }
+        if let Some(Dependant::Descendant(id)) = &dependant {
+            return Break(goes_first(id));
+        }
+        if !(left.held.is_empty() && left.waiting.is_empty()) {
+            return Break(waiting(summarize(left.held.iter().chain(&left.waiting))));
+        }
+        if !left.terminating.is_empty() {
+            let since = *self
+                .memory
+                .terminating_since
+                .get_or_insert_with(Instant::now);
+            if let Some(remaining) = self.patience().checked_sub(since.elapsed()) {
+                self.wake_after(Some(remaining));
+                return Break(waiting(format!(
+                    "still terminating: {}",
+                    summarize(left.terminating)
+                )));
+            }
+        }
+        Continue(Outcome::Released)
+    }
+
+    /// How long to wait for the objects' finalizers.
+    fn patience(&self) -> Duration {
+        let graph = self.shared.graph.lock();
+        // Such a dependency may run the controller that the finalizers wait for.
+        if self
+            .unit
+            .needs
+            .iter()
+            .any(|needed| graph.is_leaving(needed))
+        {
+            Duration::MAX
+        } else if self.unit.policy.teardown == Teardown::DeleteAndWait {
+            self.unit.policy.timeout
+        } else if self.unit.needs.is_empty() {
+            Duration::ZERO
+        } else {
+            STRAGGLER_GRACE
+        }
+    }
+}
+
+fn waiting(reason: String) -> Outcome {
+    Outcome::TearingDown(format!("deletion is waiting: {reason}"))
+}
