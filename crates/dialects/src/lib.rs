@@ -1,1 +1,105 @@
 //! Turns the peers' resources into units, and reports into their status.
+
+mod conditions;
+mod expression;
+pub mod flux;
+mod follow;
+mod writer;
+
+use std::sync::Arc;
+
+use engine::{Engine, Screen};
+use flux::git_repository::{Artifacts, GitRepositories};
+use flux::kustomization::Kustomizations;
+use follow::follow;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+pub struct Options {
+    /// `None` leaves Flux's resources alone.
+    pub flux: Option<flux::Settings>,
+    pub git: source::Git,
+    /// The host and port at which other controllers reach our artifacts.
+    pub artifact_address: String,
+    /// Serve only the resources of this namespace.
+    pub namespace: Option<String>,
+    pub screens: Vec<Screen>,
+}
+
+/// The engine with its dialects. It runs until it is stopped or dropped.
+pub struct Controller {
+    pub engine: Engine,
+    pub artifacts: Artifacts,
+    /// Turns true once every resource that existed at the start is being served.
+    pub ready: watch::Receiver<bool>,
+    _tasks: JoinSet<()>,
+}
+
+impl Controller {
+    pub fn start(client: kube::Client, options: Options) -> Self {
+        let Options {
+            flux,
+            git,
+            artifact_address,
+            namespace,
+            mut screens,
+        } = options;
+        let flux = flux.map(|settings| (Arc::new(flux::conventions(&settings)), settings));
+        if flux.is_some() {
+            screens.insert(0, Arc::new(flux::screen));
+        }
+        let conventions = flux
+            .iter()
+            .map(|(conventions, _)| conventions.clone())
+            .collect();
+        let namespace = namespace.map(Arc::from);
+        let engine = Engine::new(
+            client,
+            engine::Options {
+                conventions,
+                screens,
+                namespace,
+            },
+        );
+        let artifacts = Artifacts::new(artifact_address);
+
+        let mut tasks = JoinSet::new();
+        let mut loading = Vec::new();
+        let mut loaded = || {
+            let (sender, receiver) = oneshot::channel();
+            loading.push(receiver);
+            sender
+        };
+        if let Some((conventions, settings)) = flux {
+            let sources = GitRepositories {
+                engine: engine.clone(),
+                git,
+                artifacts: artifacts.clone(),
+            };
+            tasks.spawn(follow(engine.clone(), sources, loaded()));
+            let units = Kustomizations {
+                engine: engine.clone(),
+                conventions,
+                settings,
+            };
+            tasks.spawn(follow(engine.clone(), units, loaded()));
+        }
+        let (is_ready, ready) = watch::channel(false);
+        let starting = engine.clone();
+        tasks.spawn(async move {
+            futures::future::join_all(loading).await;
+            starting.start().await;
+            is_ready.send_replace(true);
+        });
+        Self {
+            engine,
+            artifacts,
+            ready,
+            _tasks: tasks,
+        }
+    }
+
+    pub async fn stop(self) {
+        self.engine.stop().await;
+    }
+}

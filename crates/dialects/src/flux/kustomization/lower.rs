@@ -1,0 +1,347 @@
+//! Turns a Kustomization into a unit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::annotations::DEFAULT_NAMESPACE;
+use api::flux::names::{OWNER_NAME, OWNER_NAMESPACE, SOURCE_GROUP, SUBSTITUTE};
+use api::flux::{KustomizationSpec, PostBuild};
+use engine::{Conventions, Gate, Ignore, Pause, Policy, Stall, Teardown, Unit, Wait};
+use manifest::{GroupKind, ObjectId};
+use render::{Overlay, Recipe, Substitution, VariablesFrom};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::rules;
+use crate::flux::{INVALID_SPEC, Settings, UNSUPPORTED_FIELD, period, requested_at, unsupported};
+
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn unit(
+    id: &ObjectId,
+    object: &Value,
+    conventions: &Arc<Conventions>,
+    settings: &Settings,
+) -> Unit {
+    let (spec, stall) = match KustomizationSpec::deserialize(&object["spec"]) {
+        Ok(spec) => {
+            let stall = stall(&spec);
+            (spec, stall)
+        }
+        Err(error) => {
+            let message = format!("cannot read the spec: {error}");
+            let stall = Stall {
+                reason: INVALID_SPEC,
+                message,
+                target_unknown: true,
+            };
+            // With `prune`, deleting it waits for a spec that says what to do with the objects.
+            (
+                KustomizationSpec {
+                    prune: true,
+                    ..KustomizationSpec::default()
+                },
+                Some(stall),
+            )
+        }
+    };
+    let metadata = &object["metadata"];
+    let beside = |kind: GroupKind, namespace: &Option<String>, name: &str| {
+        ObjectId::new(kind, filled(namespace).unwrap_or(&id.namespace), name)
+    };
+    let source = &spec.source_ref;
+    let needs: Vec<ObjectId> = spec
+        .depends_on
+        .iter()
+        .map(|d| beside(id.kind.clone(), &d.namespace, &d.name))
+        .collect();
+    let expressions = rules::health_rules(&spec)
+        .and_then(|rules| Ok((rules, gates(&spec, &needs, object, settings)?)));
+    let invalid = |message: &String| Stall {
+        reason: "InvalidCELExpression",
+        message: message.clone(),
+        target_unknown: false,
+    };
+    let stall = stall.or(expressions.as_ref().err().map(invalid));
+    let (health_rules, gates) = expressions.unwrap_or_default();
+    let ignore = spec.ignore.iter().map(|rule| Ignore {
+        pointers: rule.paths.clone(),
+        target: json!(rule.target.clone().unwrap_or_default()),
+    });
+    Unit {
+        id: id.clone(),
+        generation: metadata["generation"].as_i64().unwrap_or_default(),
+        conventions: conventions.clone(),
+        owner_labels: vec![
+            (OWNER_NAME.to_owned(), id.name.to_string()),
+            (OWNER_NAMESPACE.to_owned(), id.namespace.to_string()),
+        ],
+        source: beside(
+            GroupKind::new(SOURCE_GROUP, &source.kind),
+            &source.namespace,
+            &source.name,
+        ),
+        recipe: Arc::new(recipe(&spec, id, settings)),
+        default_namespace: metadata["annotations"][DEFAULT_NAMESPACE]
+            .as_str()
+            .map(Arc::from),
+        acting_as: filled(&spec.service_account_name)
+            .map(|name| format!("system:serviceaccount:{}:{name}", id.namespace).into()),
+        needs,
+        gates,
+        ignore: ignore.collect(),
+        policy: Policy {
+            health_rules,
+            ..policy(&spec, id, settings)
+        },
+        request: requested_at(object),
+        suspended: spec.suspend,
+        pause: Pause::on(object),
+        deleting: !metadata["deletionTimestamp"].is_null(),
+        stall,
+        warnings: warnings(&spec),
+    }
+}
+
+fn filled(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+fn stall(spec: &KustomizationSpec) -> Option<Stall> {
+    let source_kind = format!("sourceRef.kind {}", spec.source_ref.kind);
+    let fields = [
+        ("decryption", spec.decryption.is_some()),
+        ("kubeConfig", spec.kube_config.is_some()),
+        (&source_kind, spec.source_ref.kind != "GitRepository"),
+    ];
+    let message = unsupported(&fields, &spec.unknown)?;
+    Some(Stall {
+        reason: UNSUPPORTED_FIELD,
+        message,
+        target_unknown: spec.kube_config.is_some(),
+    })
+}
+
+fn gates(
+    spec: &KustomizationSpec,
+    needs: &[ObjectId],
+    object: &Value,
+    settings: &Settings,
+) -> Result<Vec<Gate>, String> {
+    let mut gates = Vec::new();
+    for (index, (dependency, unit)) in spec.depends_on.iter().zip(needs).enumerate() {
+        if let Some(text) = filled(&dependency.ready_expr) {
+            let rule = rules::ready_rule(text, object)
+                .map_err(|cause| format!("spec.dependsOn[{index}].readyExpr: {cause}"))?;
+            gates.push(Gate {
+                unit: unit.clone(),
+                rule,
+                replaces_readiness: !settings.additive_ready_expr,
+            });
+        }
+    }
+    Ok(gates)
+}
+
+fn warnings(spec: &KustomizationSpec) -> Vec<String> {
+    let old_fields = [
+        (
+            spec.validation.is_some(),
+            "spec.validation has no effect, since the server validates every object; remove it",
+        ),
+        (
+            !spec.patches_strategic_merge.is_empty(),
+            "spec.patchesStrategicMerge is deprecated; move its entries to spec.patches",
+        ),
+        (
+            !spec.patches_json6902.is_empty(),
+            "spec.patchesJson6902 is deprecated; move its entries to spec.patches",
+        ),
+    ];
+    old_fields
+        .iter()
+        .filter(|(set, _)| *set)
+        .map(|(_, warning)| (*warning).to_owned())
+        .collect()
+}
+
+fn policy(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Policy {
+    let default_timeout = spec.interval.get().saturating_sub(SHORTEST_TIMEOUT);
+    let checks = spec.health_checks.iter().map(|check| {
+        let api_version = check.api_version.as_deref().unwrap_or_default();
+        let (kind, version) = match api_version {
+            // Flux's first API version had no apiVersion here, and meant a workload.
+            "" => (GroupKind::new("apps", &check.kind), "v1"),
+            _ => GroupKind::with_version(api_version, &check.kind),
+        };
+        let namespace = filled(&check.namespace).unwrap_or(&id.namespace);
+        (ObjectId::new(kind, namespace, &check.name), version.into())
+    });
+    Policy {
+        interval: period(&spec.interval),
+        retry_interval: period(spec.retry_interval.as_ref().unwrap_or(&spec.interval)),
+        timeout: spec
+            .timeout
+            .as_ref()
+            .map_or(default_timeout, api::Duration::get)
+            .max(SHORTEST_TIMEOUT),
+        prune: spec.prune,
+        force: spec.force,
+        teardown: match spec.deletion_policy.as_deref() {
+            Some("Delete") => Teardown::Delete,
+            Some("WaitForTermination") => Teardown::DeleteAndWait,
+            None | Some("MirrorPrune") if spec.prune => Teardown::Delete,
+            _ => Teardown::Orphan,
+        },
+        wait: match () {
+            () if spec.wait => Wait::Everything,
+            () if spec.health_checks.is_empty() => Wait::Nothing,
+            () => Wait::Listed(checks.collect()),
+        },
+        fail_fast: settings.fail_fast,
+        health_rules: Vec::new(),
+    }
+}
+
+fn recipe(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Recipe {
+    let common = spec.common_metadata.clone().unwrap_or_default();
+    Recipe {
+        path: spec.path.clone().unwrap_or_default(),
+        overlay: Overlay {
+            namespace: filled(&spec.target_namespace).map(str::to_owned),
+            name_prefix: filled(&spec.name_prefix).map(str::to_owned),
+            name_suffix: filled(&spec.name_suffix).map(str::to_owned),
+            patches: values(&spec.patches),
+            images: values(&spec.images),
+            components: spec.components.clone(),
+            ignore_missing_components: spec.ignore_missing_components,
+            build_metadata: spec.build_metadata.clone(),
+            patches_strategic_merge: spec.patches_strategic_merge.clone(),
+            patches_json6902: values(&spec.patches_json6902),
+        },
+        substitution: spec
+            .post_build
+            .as_ref()
+            .map(|post| substitution(post, id, settings)),
+        labels: common.labels,
+        annotations: common.annotations,
+    }
+}
+
+fn values(entries: &[impl Serialize]) -> Vec<Value> {
+    entries
+        .iter()
+        .filter_map(|entry| serde_json::to_value(entry).ok())
+        .collect()
+}
+
+fn substitution(post_build: &PostBuild, id: &ObjectId, settings: &Settings) -> Substitution {
+    let from = post_build
+        .substitute_from
+        .iter()
+        .map(|reference| VariablesFrom {
+            id: ObjectId::new(
+                GroupKind::new("", &reference.kind),
+                &id.namespace,
+                &reference.name,
+            ),
+            optional: reference.optional,
+        });
+    Substitution {
+        inline: post_build.substitute.clone(),
+        from: from.collect(),
+        strict: settings.strict_substitutions,
+        always: post_build.substitute_strategy.as_deref() == Some("Always"),
+        opt_out_key: SUBSTITUTE.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lowered(extra: Value) -> Unit {
+        let mut spec = json!({
+            "interval": "10m",
+            "prune": true,
+            "sourceRef": {"kind": "GitRepository", "name": "git"},
+        });
+        spec.as_object_mut()
+            .unwrap()
+            .extend(extra.as_object().unwrap().clone());
+        let id = ObjectId::new(super::super::resource().kind, "shop", "web");
+        let settings = Settings::default();
+        unit(
+            &id,
+            &json!({"spec": spec}),
+            &Arc::new(crate::flux::conventions(&settings)),
+            &settings,
+        )
+    }
+
+    #[test]
+    fn the_timeout_follows_the_interval_down_to_thirty_seconds() {
+        for (spec, seconds) in [
+            (json!({}), 570),
+            (json!({"interval": "10s"}), 30),
+            (json!({"timeout": "2m"}), 120),
+            (json!({"timeout": "1s"}), 30),
+        ] {
+            assert_eq!(lowered(spec).policy.timeout.as_secs(), seconds);
+        }
+    }
+
+    #[test]
+    fn deletion_follows_the_policy_or_else_prune() {
+        for (spec, want) in [
+            (json!({}), Teardown::Delete),
+            (
+                json!({"prune": false, "deletionPolicy": "MirrorPrune"}),
+                Teardown::Orphan,
+            ),
+            (
+                json!({"prune": false, "deletionPolicy": "Delete"}),
+                Teardown::Delete,
+            ),
+            (
+                json!({"deletionPolicy": "WaitForTermination"}),
+                Teardown::DeleteAndWait,
+            ),
+            (json!({"deletionPolicy": "Orphan"}), Teardown::Orphan),
+        ] {
+            assert_eq!(lowered(spec).policy.teardown, want);
+        }
+    }
+
+    #[test]
+    fn what_we_cannot_do_stalls_by_name() {
+        assert_eq!(lowered(json!({})).stall, None);
+        for (spec, name) in [
+            (
+                json!({"decryption": {"provider": "sops"}}),
+                "spec.decryption",
+            ),
+            (
+                json!({"kubeConfig": {"secretRef": {"name": "a"}}}),
+                "spec.kubeConfig",
+            ),
+            (
+                json!({"sourceRef": {"kind": "Bucket", "name": "a"}}),
+                "spec.sourceRef.kind Bucket",
+            ),
+            (
+                json!({"dependsOn": [{"name": "a", "readyExpr": "dep."}]}),
+                "spec.dependsOn[0].readyExpr",
+            ),
+            (
+                json!({"healthCheckExprs": [{"apiVersion": "v1", "current": "("}]}),
+                "spec.healthCheckExprs[0].current",
+            ),
+            (json!({"fromTheFuture": 1}), "spec.fromTheFuture"),
+            (json!({"interval": "soon"}), "'soon' is not a duration"),
+        ] {
+            let message = lowered(spec).stall.unwrap().message;
+            assert!(message.contains(name), "{message}");
+        }
+    }
+}

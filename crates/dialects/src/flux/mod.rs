@@ -1,0 +1,99 @@
+//! The Flux dialect: GitRepository and Kustomization.
+
+mod conventions;
+pub(crate) mod git_repository;
+pub(crate) mod kustomization;
+mod peer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use conventions::conventions;
+pub use git_repository::Artifacts;
+use manifest::GroupKind;
+pub(crate) use peer::screen;
+use serde_json::Value;
+
+const UNSUPPORTED_FIELD: &str = "UnsupportedField";
+const INVALID_SPEC: &str = "InvalidSpec";
+const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// These only tune Flux's own caches, logs and timers.
+const TUNING_GATES: [&str; 6] = [
+    "CacheSecretsAndConfigMaps",
+    "CancelHealthCheckOnNewRevision",
+    "DirectSourceFetch",
+    "DisableConfigWatchers",
+    "DisableStatusPollerCache",
+    "GroupChangeLog",
+];
+
+/// Flux's flags and feature gates, where they change a result.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub override_managers: Vec<String>,
+    pub custom_stage_kinds: Vec<GroupKind>,
+    pub strict_substitutions: bool,
+    pub fail_fast: bool,
+    pub additive_ready_expr: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            override_managers: Vec::new(),
+            custom_stage_kinds: Vec::new(),
+            strict_substitutions: true,
+            fail_fast: true,
+            additive_ready_expr: false,
+        }
+    }
+}
+
+impl Settings {
+    pub fn set_gate(&mut self, name: &str, on: bool) -> Result<(), String> {
+        match name {
+            "StrictPostBuildSubstitutions" => self.strict_substitutions = on,
+            "DisableFailFastBehavior" => self.fail_fast = !on,
+            "AdditiveCELDependencyCheck" => self.additive_ready_expr = on,
+            _ if !on || TUNING_GATES.contains(&name) => {}
+            _ => {
+                return Err(format!(
+                    "hawser does not support the feature gate {name}; remove it"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Flux never repeats what has an interval of zero.
+fn period(interval: &api::Duration) -> Duration {
+    if interval.get().is_zero() {
+        NEVER
+    } else {
+        interval.get()
+    }
+}
+
+fn requested_at(object: &Value) -> Option<Arc<str>> {
+    object["metadata"]["annotations"][api::flux::names::REQUESTED_AT]
+        .as_str()
+        .map(Arc::from)
+}
+
+/// The message that stalls a resource which sets any of these fields, or one that we do not know.
+fn unsupported(fields: &[(&str, bool)], unknown: &BTreeMap<String, Value>) -> Option<String> {
+    let set = fields.iter().filter(|(_, set)| *set).map(|(name, _)| *name);
+    let names: Vec<String> = set
+        .chain(unknown.keys().map(String::as_str))
+        .map(|name| format!("spec.{name}"))
+        .collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "this version of hawser does not support {}; remove it to go on",
+            names.join(", ")
+        )
+    })
+}

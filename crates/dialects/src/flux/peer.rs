@@ -1,0 +1,89 @@
+//! Recognises Flux's own controllers and CRDs, which a bootstrapped repository contains.
+//!
+//! Applying them would start a second reconciler for the resources that we serve, and replace our
+//! CRDs with ones that lack the old versions.
+
+use engine::Screened;
+use manifest::ObjectId;
+use serde_json::Value;
+
+const REPLACED_CONTROLLERS: [&str; 2] = ["source-controller", "kustomize-controller"];
+
+pub fn screen(object: &mut Value) -> Option<Screened> {
+    let id = ObjectId::of(object)?;
+    let is_ours = if id
+        .kind
+        .is("apiextensions.k8s.io", "CustomResourceDefinition")
+    {
+        let served = [
+            super::git_repository::resource(),
+            super::kustomization::resource(),
+        ];
+        served
+            .iter()
+            .any(|kind| *id.name == format!("{}.{}", kind.plural, kind.kind.group))
+    } else {
+        id.kind.is("apps", "Deployment") && runs_replaced_controller(object)
+    };
+    is_ours.then(|| Screened::Skip("not applied, because hawser takes its place".to_owned()))
+}
+
+/// By image, so that shards and renamed copies count, and an unrelated namesake does not.
+fn runs_replaced_controller(deployment: &Value) -> bool {
+    let part_of_flux = deployment["metadata"]["labels"]["app.kubernetes.io/part-of"] == "flux";
+    let containers = deployment["spec"]["template"]["spec"]["containers"].as_array();
+    containers
+        .into_iter()
+        .flatten()
+        .filter_map(|c| c["image"].as_str())
+        .any(|image| {
+            let name = image
+                .rsplit('/')
+                .next()
+                .and_then(|name| name.split([':', '@']).next());
+            (part_of_flux || image.contains("fluxcd/"))
+                && name.is_some_and(|name| REPLACED_CONTROLLERS.iter().any(|c| name.ends_with(c)))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_hawser_replaces_is_skipped() {
+        let deployment = |image: &str, part_of: &str| {
+            json!({
+                "apiVersion": "apps/v1", "kind": "Deployment",
+                "metadata": {"name": "a", "labels": {"app.kubernetes.io/part-of": part_of}},
+                "spec": {"template": {"spec": {"containers": [{"image": image}]}}},
+            })
+        };
+        let crd = |name: &str| {
+            json!({
+                "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+                "metadata": {"name": name},
+            })
+        };
+        for (mut object, skipped) in [
+            (
+                deployment("r.example/fluxcd/source-controller:v1", ""),
+                true,
+            ),
+            (
+                deployment("r.example:5000/kustomize-controller@sha256:0", "flux"),
+                true,
+            ),
+            (
+                deployment("r.example/shop/source-controller:v1", "shop"),
+                false,
+            ),
+            (crd("kustomizations.kustomize.toolkit.fluxcd.io"), true),
+            (crd("things.a.example"), false),
+        ] {
+            assert_eq!(screen(&mut object).is_some(), skipped, "{object}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Follows the resources of one kind, and keeps one handler alive for each.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use engine::Engine;
+use engine::cluster::{Detail, Resource, Watch, WatchEvent};
+use manifest::ObjectId;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+
+/// Serves one kind. Dropping a `Handler` ends the service of its resource.
+pub trait Kind: Send + 'static {
+    type Handler: Send;
+
+    fn resource(&self) -> Resource;
+
+    fn start(&self, id: &ObjectId, object: Value) -> Self::Handler;
+
+    /// Not called for a change of status alone.
+    fn update(&self, handler: &mut Self::Handler, id: &ObjectId, object: Value);
+}
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
+/// All of a resource that can call for an update. The generation stands for the spec.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    generation: i64,
+    deletion_timestamp: Option<String>,
+    finalizers: Vec<String>,
+    annotations: BTreeMap<String, String>,
+}
+
+struct Follower<K: Kind> {
+    kind: K,
+    resource: Resource,
+    handlers: HashMap<ObjectId, (Metadata, K::Handler)>,
+    listed: HashSet<ObjectId>,
+}
+
+/// Runs for ever. `loaded` fires once each resource that exists has its handler.
+pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()>) {
+    let resource = kind.resource();
+    let path = resource.collection_path(engine.namespace().unwrap_or_default());
+    let watch = Watch {
+        api: engine.api().clone(),
+        path,
+        detail: Detail::Full,
+        page_size: 100,
+    };
+    let mut follower = Follower {
+        kind,
+        resource,
+        handlers: HashMap::new(),
+        listed: HashSet::new(),
+    };
+    let mut loaded = Some(loaded);
+    let mut last_error = None;
+    watch
+        .run(|event| match event {
+            WatchEvent::Listing => follower.listed.clear(),
+            WatchEvent::Listed(raw) => {
+                let id = follower.take(raw);
+                follower.listed.extend(id);
+            }
+            WatchEvent::ListEnded => {
+                let listed = std::mem::take(&mut follower.listed);
+                follower.handlers.retain(|id, _| listed.contains(id));
+                let _ = loaded.take().map(|loaded| loaded.send(()));
+            }
+            WatchEvent::Changed(raw) => drop(follower.take(raw)),
+            WatchEvent::Deleted(raw) => {
+                if let Some((id, _)) = follower.identify(raw) {
+                    follower.handlers.remove(&id);
+                }
+            }
+            WatchEvent::Resumed => last_error = None,
+            WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
+                let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
+                let hint = error.is_not_found().then_some(advice);
+                tracing::warn!(kind = %follower.resource.kind.kind, %error, hint, "cannot watch");
+                last_error = Some(error.clone());
+            }
+            WatchEvent::Interrupted(_) => {}
+        })
+        .await
+}
+
+impl<K: Kind> Follower<K> {
+    fn identify(&self, raw: &RawValue) -> Option<(ObjectId, Metadata)> {
+        let Head { metadata } = serde_json::from_str(raw.get()).ok()?;
+        let id = ObjectId::new(
+            self.resource.kind.clone(),
+            &metadata.namespace,
+            &metadata.name,
+        );
+        Some((id, metadata))
+    }
+
+    fn take(&mut self, raw: &RawValue) -> Option<ObjectId> {
+        let (id, metadata) = self.identify(raw)?;
+        let object = || serde_json::from_str(raw.get()).unwrap_or_default();
+        match self.handlers.get_mut(&id) {
+            Some((known, _)) if *known == metadata => {}
+            Some((known, handler)) if known.uid == metadata.uid => {
+                *known = metadata;
+                self.kind.update(handler, &id, object());
+            }
+            _ => {
+                // The namesake must be gone before its successor starts.
+                self.handlers.remove(&id);
+                let handler = self.kind.start(&id, object());
+                self.handlers.insert(id.clone(), (metadata, handler));
+            }
+        }
+        Some(id)
+    }
+}

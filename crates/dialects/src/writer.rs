@@ -1,0 +1,219 @@
+//! Writes the status, the finalizer and the events of one resource.
+
+use engine::cluster::{Api, ApiError, Patch, Resource};
+use manifest::ObjectId;
+use serde_json::{Map, Value, json};
+
+use crate::conditions::{now, shorten};
+
+const CONFLICT_TRIES: usize = 5;
+const MAX_EVENT_MESSAGE: usize = 8192;
+
+/// The names that a dialect's controller goes by.
+#[derive(Clone, Copy)]
+pub struct Author {
+    pub component: &'static str,
+    pub field_manager: &'static str,
+    pub finalizer: &'static str,
+}
+
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+    pub annotations: Value,
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    api: Api,
+    resource: Resource,
+    id: ObjectId,
+    author: Author,
+    uid: Value,
+    /// As of our last read or write. Others' writes in between show as a conflict.
+    version: Value,
+    finalizers: Vec<Value>,
+}
+
+impl Writer {
+    pub fn new(
+        api: &Api,
+        resource: Resource,
+        id: &ObjectId,
+        author: Author,
+        object: &Value,
+    ) -> Self {
+        let mut writer = Self {
+            api: api.clone(),
+            resource,
+            id: id.clone(),
+            author,
+            uid: object["metadata"]["uid"].clone(),
+            version: Value::Null,
+            finalizers: Vec::new(),
+        };
+        writer.note(object);
+        writer
+    }
+
+    fn note(&mut self, object: &Value) {
+        self.version = object["metadata"]["resourceVersion"].clone();
+        self.finalizers = object["metadata"]["finalizers"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+    }
+
+    /// Fails with 404 if the resource is gone, even if another has taken its name.
+    pub async fn reread(&mut self) -> Result<Value, ApiError> {
+        let object = self.api.get(&self.resource.path(&self.id)).await?;
+        let object = object.filter(|object| object["metadata"]["uid"] == self.uid);
+        let gone = || ApiError {
+            code: 404,
+            message: format!("{} no longer exists", self.id),
+        };
+        object.ok_or_else(gone).inspect(|object| self.note(object))
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers
+            .iter()
+            .any(|finalizer| finalizer == self.author.finalizer)
+    }
+
+    /// Returns the resource if it had to be written.
+    pub async fn set_finalizer(&mut self, present: bool) -> Result<Option<Value>, ApiError> {
+        let mut tries = 1;
+        while self.has_finalizer() != present {
+            let mut finalizers = self.finalizers.clone();
+            finalizers.retain(|finalizer| finalizer != self.author.finalizer);
+            finalizers.extend(present.then(|| self.author.finalizer.into()));
+            let metadata = json!({"resourceVersion": self.version, "finalizers": finalizers});
+            match self.patch("", json!({"metadata": metadata})).await {
+                Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {
+                    tries += 1;
+                    self.reread().await?;
+                }
+                answer => return answer.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lets the deletion finish.
+    pub async fn release(&mut self) -> Result<(), ApiError> {
+        let released = match self.reread().await {
+            Ok(_) => self.set_finalizer(false).await.map(drop),
+            Err(error) => Err(error),
+        };
+        released.or_else(|error| {
+            if error.is_not_found() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+    }
+
+    /// Sends the fields that differ, and nothing if none does. With `exclusive`, it fails if
+    /// anyone has written since we last looked.
+    pub async fn set_status(
+        &mut self,
+        old: &Value,
+        new: &Value,
+        exclusive: bool,
+    ) -> Result<(), ApiError> {
+        if old == new {
+            return Ok(());
+        }
+        let mut patch = json!({"metadata": {"uid": self.uid}, "status": merge_patch(old, new)});
+        let version = self.version.clone();
+        if exclusive {
+            patch["metadata"]["resourceVersion"] = version;
+        }
+        self.patch("/status", patch).await.map(drop)
+    }
+
+    async fn patch(&mut self, subresource: &str, patch: Value) -> Result<Value, ApiError> {
+        let path = self.resource.path(&self.id) + subresource;
+        let body = patch.to_string().into_bytes();
+        let object = self
+            .api
+            .patch(&path, Patch::Merge, self.author.field_manager, body)
+            .await?;
+        self.note(&object);
+        Ok(object)
+    }
+
+    /// An event that cannot be stored is only logged: the status has said the same.
+    pub async fn announce(&self, event: Event) {
+        let ObjectId {
+            kind,
+            namespace,
+            name,
+        } = &self.id;
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {
+                "name": format!("{stem}.{:x}", jiff::Timestamp::now().as_nanosecond()),
+                "annotations": event.annotations,
+            },
+            "involvedObject": {
+                "apiVersion": kind.api_version(&self.resource.version),
+                "kind": kind.kind,
+                "namespace": namespace,
+                "name": name,
+                "uid": self.uid,
+            },
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": shorten(&event.message, MAX_EVENT_MESSAGE),
+            "source": {"component": self.author.component},
+            "reportingComponent": self.author.component,
+            "firstTimestamp": now(),
+            "lastTimestamp": now(),
+            "count": 1,
+        });
+        let path = format!("/api/v1/namespaces/{namespace}/events");
+        if let Err(error) = self.api.post(&path, body.to_string().into_bytes()).await {
+            tracing::debug!(resource = %self.id, %error, "cannot record an event");
+        }
+    }
+}
+
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else {
+        return new.clone();
+    };
+    let removed = old
+        .keys()
+        .filter(|key| !new.contains_key(*key))
+        .map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter_map(|(key, value)| match old.get(key) {
+        Some(before) if before == value => None,
+        before => Some((
+            key.clone(),
+            merge_patch(before.unwrap_or(&Value::Null), value),
+        )),
+    });
+    removed
+        .chain(changed)
+        .collect::<Map<String, Value>>()
+        .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_what_differs() {
+        let old = json!({"same": [1], "gone": 1, "deep": {"a": 1, "b": 2}});
+        let new = json!({"same": [1], "deep": {"a": 1}, "new": {"c": 3}});
+        let patch = json!({"gone": null, "deep": {"b": null}, "new": {"c": 3}});
+        assert_eq!(merge_patch(&old, &new), patch);
+    }
+}
