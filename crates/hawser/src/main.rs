@@ -7,6 +7,8 @@ mod cluster;
 mod commands;
 mod objects;
 mod output;
+mod serve;
+mod up;
 mod view;
 mod why;
 

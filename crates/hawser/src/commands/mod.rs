@@ -1,16 +1,19 @@
 //! The subcommands. Each module has its `Args` and a `run`.
 
 mod completions;
+mod controller;
 mod crds;
 mod get;
 mod reconcile;
 mod resume;
 mod suspend;
 mod tree;
+mod up;
 mod why;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+pub use crds::Dialect;
 
 #[derive(Parser)]
 #[command(name = "hawser", version, about, max_term_width = 100)]
@@ -21,6 +24,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a local cluster and keep it equal to a directory or a Git URL
+    Up(up::Args),
+    /// Keep a cluster equal to its sources
+    Controller(controller::Args),
     /// List sources and units
     Get(get::Args),
     /// Show the objects that units manage, with their health
@@ -56,6 +63,8 @@ impl Exit {
 impl Cli {
     pub fn run(self) -> Result<Exit> {
         match self.command {
+            Command::Up(args) => block_on(up::run(args)),
+            Command::Controller(args) => block_on(controller::run(args)),
             Command::Get(args) => block_on(get::run(args)),
             Command::Tree(args) => block_on(tree::run(args)),
             Command::Why(args) => block_on(why::run(args)),

@@ -1,0 +1,80 @@
+//! `hawser controller`: the reconciler, for any cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use dialects::Controller;
+
+use super::Exit;
+use crate::cluster::ClusterArgs;
+use crate::serve::logs::LogArgs;
+use crate::serve::{self, DialectArgs, http};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to keep Git mirrors. Losing it loses nothing [default: in the user's cache]
+    #[arg(long, env = "HAWSER_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// The address for /healthz, /readyz and artifacts
+    #[arg(
+        long,
+        env = "HAWSER_LISTEN",
+        default_value = "127.0.0.1:9440",
+        value_name = "ADDR"
+    )]
+    listen: String,
+
+    /// The address to put in artifact URLs [default: that of --listen]
+    #[arg(long, env = "HAWSER_ARTIFACT_ADDRESS", value_name = "HOST[:PORT]")]
+    artifact_address: Option<String>,
+
+    /// Serve only the units and sources of this namespace [default: all]
+    #[arg(short, long, env = "HAWSER_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    dialects: DialectArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let stop = serve::stop_signal()?;
+    args.log.log_to_stderr();
+    let state_dir = match args.state_dir {
+        Some(directory) => directory,
+        None => tools::cache_dir()?.join("state"),
+    };
+    std::fs::create_dir_all(&state_dir)
+        .with_context(|| format!("cannot create the state directory {}", state_dir.display()))?;
+    let listener = http::bind(&args.listen).await?;
+    let address = listener.local_addr()?.to_string();
+    let options = dialects::Options {
+        flux: args.dialects.flux()?,
+        git: source::Git::new(source::GitOptions {
+            state_dir,
+            ..Default::default()
+        }),
+        artifact_address: args.artifact_address.unwrap_or_else(|| address.clone()),
+        namespace: args.namespace,
+        screens: Vec::new(),
+    };
+    let controller = Controller::start(args.cluster.client().await?, options);
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        listen = address,
+        "started"
+    );
+    tokio::select! {
+        () = stop => {}
+        ended = http::serve(listener, &controller) => ended.context("the HTTP server stopped")?,
+    }
+    controller.stop().await;
+    tracing::info!("stopped");
+    Ok(Exit::Success)
+}

@@ -1,0 +1,231 @@
+//! `hawser up`: a local cluster and a controller that follows one repository.
+
+use std::fs::File;
+use std::future::pending;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use dialects::Controller;
+use engine::{Screen, Screened};
+use kube::Client;
+use local::ControlPlane;
+use local::bypass::{self, Bypass};
+use local::node::{self, NodeOptions};
+
+use super::Exit;
+use crate::cluster::ClusterArgs;
+use crate::output::{self, note};
+use crate::serve::logs::LogArgs;
+use crate::serve::{self, DialectArgs, http};
+use crate::up::{Origin, install, progress, verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A directory, whose uncommitted edits count, or a Git URL
+    #[arg(default_value = ".", value_name = "DIR or URL")]
+    repository: String,
+
+    /// The directory to deliver, from the root of the repository
+    #[arg(long)]
+    path: Option<String>,
+
+    /// The branch of a URL to follow [default: the server's]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+
+    /// Stop once everything is ready (exit 0) or cannot become so (exit 1)
+    #[arg(long)]
+    once: bool,
+
+    /// How long --once waits
+    #[arg(long, default_value = "5m", value_name = "DURATION", requires = "once")]
+    timeout: api::Duration,
+
+    /// Let the repository reach things outside the local cluster
+    #[arg(long)]
+    allow_external: bool,
+
+    /// Where the cluster and the log are kept [default: one for each repository and path]
+    #[arg(long, env = "HAWSER_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// Also serve /healthz, /readyz and artifacts at this address
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+
+    // No variable can set these two: leaving the local cluster must be typed.
+    /// Use this existing cluster in place of a local one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// The kubeconfig that has that context
+    #[arg(long, value_name = "FILE", requires = "context")]
+    kubeconfig: Option<PathBuf>,
+
+    #[command(flatten)]
+    dialects: DialectArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let mut stop = Box::pin(serve::stop_signal()?);
+    // Stopping before the verdict is no success for a script that waits for one.
+    let interrupted = Exit::ready_if(!args.once);
+    let session = tokio::select! {
+        session = Session::start(&args) => session?,
+        () = &mut stop => return Ok(interrupted),
+    };
+    let Session {
+        client,
+        controller,
+        cluster,
+    } = session;
+    let died = async {
+        let Some(cluster) = &cluster else {
+            return pending().await;
+        };
+        cluster.stopped().await
+    };
+    let once = async {
+        if !args.once {
+            pending::<()>().await;
+        }
+        verdict::wait(&controller, &client, args.timeout.get()).await
+    };
+    let exit = tokio::select! {
+        biased;
+        () = stop => Ok(interrupted),
+        cause = died => Err(cause.into()),
+        never = progress::show(&controller, !args.once) => match never {},
+        exit = once => exit,
+    };
+    if exit.is_ok() {
+        controller.stop().await;
+    }
+    if let Some(cluster) = cluster {
+        cluster.stop().await;
+    }
+    exit
+}
+
+struct Session {
+    client: Client,
+    controller: Controller,
+    cluster: Option<ControlPlane>,
+}
+
+impl Session {
+    async fn start(args: &Args) -> Result<Self> {
+        let Some(flux) = args.dialects.flux()? else {
+            bail!("`up` needs the flux dialect")
+        };
+        let origin = Origin::find(
+            &args.repository,
+            args.path.as_deref(),
+            args.branch.as_deref(),
+        )
+        .await?;
+        note(format_args!("Following {origin}"));
+        let data_dir = match &args.data_dir {
+            Some(directory) => std::path::absolute(directory)?,
+            None => origin.default_data_dir()?,
+        };
+        origin.hide(&data_dir)?;
+        let listener = match &args.listen {
+            Some(address) => Some(http::bind(address).await?),
+            None => None,
+        };
+        let mut screens = vec![origin.screen()];
+        let (client, cluster) = if args.context.is_some() {
+            let existing = ClusterArgs {
+                kubeconfig: args.kubeconfig.clone(),
+                context: args.context.clone(),
+            };
+            (existing.client().await?, None)
+        } else {
+            let cluster = start_cluster(&data_dir, args.allow_external).await?;
+            screens.push(bypass_screen(args.allow_external));
+            (cluster.client(), Some(cluster))
+        };
+        install::install(&client, &origin, cluster.is_some()).await?;
+
+        let log_path = data_dir.join("hawser.log");
+        let log = File::create(&log_path)
+            .with_context(|| format!("cannot write {}", log_path.display()))?;
+        args.log.log_to(Mutex::new(log), false);
+        note(format_args!(
+            "The controller logs to {}",
+            log_path.display()
+        ));
+        let address = listener
+            .as_ref()
+            .and_then(|listener| listener.local_addr().ok());
+        let options = dialects::Options {
+            flux: Some(flux),
+            git: origin.git(data_dir.join("state")),
+            artifact_address: address.map_or("hawser.invalid".to_owned(), |a| a.to_string()),
+            namespace: None,
+            screens,
+        };
+        let controller = Controller::start(client.clone(), options);
+        if let Some(listener) = listener {
+            tokio::spawn(http::serve(listener, &controller));
+        }
+        Ok(Self {
+            client,
+            controller,
+            cluster,
+        })
+    }
+}
+
+async fn start_cluster(data_dir: &Path, allow_external: bool) -> Result<ControlPlane> {
+    note("Starting a local cluster. Its node is simulated: no container runs.");
+    let options = local::Options {
+        data_dir: data_dir.join("cluster"),
+        ..Default::default()
+    };
+    let cluster = ControlPlane::start(options).await?;
+    node::register(&cluster.node_client())
+        .await
+        .context("cannot register the simulated node")?;
+    let (sender, mut bypassed) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(node::run(
+        cluster.node_client(),
+        NodeOptions {
+            allow_external,
+            bypasses: Some(sender),
+        },
+    ));
+    tokio::spawn(async move {
+        while let Some(bypass) = bypassed.recv().await {
+            note(format_args!("! {}: {}", bypass.object, bypass.reason));
+        }
+    });
+    let kubeconfig = cluster.kubeconfig_path().display().to_string();
+    output::print(format!("export KUBECONFIG={}\n", shell_word(&kubeconfig)))?;
+    Ok(cluster)
+}
+
+fn bypass_screen(allow_external: bool) -> Screen {
+    Arc::new(move |object| {
+        bypass::screen(object, allow_external).map(|bypass| match bypass {
+            Bypass::Skip(reason) => Screened::Skip(reason),
+            Bypass::Changed(reason) => Screened::Changed(reason),
+        })
+    })
+}
+
+fn shell_word(text: &str) -> String {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

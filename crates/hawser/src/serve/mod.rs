@@ -1,0 +1,96 @@
+//! What `controller` and `up` share: the options of a running controller, and its end.
+
+pub mod http;
+pub mod logs;
+
+use anyhow::{Context, Result, anyhow};
+use dialects::flux;
+use manifest::GroupKind;
+
+use crate::commands::Dialect;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Dialects")]
+pub struct DialectArgs {
+    /// The tools whose resources to serve, with commas between [default: all]
+    #[arg(
+        long,
+        env = "HAWSER_DIALECTS",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    dialects: Vec<Dialect>,
+
+    /// Flux's feature gates, such as StrictPostBuildSubstitutions=false
+    #[arg(
+        long,
+        env = "HAWSER_FEATURE_GATES",
+        value_delimiter = ',',
+        value_name = "NAME=BOOL"
+    )]
+    feature_gates: Vec<String>,
+
+    /// A further field manager whose changes are undone, like those of kubectl
+    #[arg(
+        long,
+        env = "HAWSER_OVERRIDE_MANAGER",
+        value_delimiter = ',',
+        value_name = "PREFIX"
+    )]
+    override_manager: Vec<String>,
+
+    /// Kinds to apply after the cluster's definitions and before all others
+    #[arg(
+        long,
+        env = "HAWSER_CUSTOM_APPLY_STAGE_KINDS",
+        value_delimiter = ',',
+        value_name = "GROUP/KIND"
+    )]
+    custom_apply_stage_kinds: Vec<String>,
+}
+
+impl DialectArgs {
+    pub fn flux(&self) -> Result<Option<flux::Settings>> {
+        let kinds = self.custom_apply_stage_kinds.iter().map(|text| {
+            let (group, kind) = text.trim().split_once('/').unwrap_or(("", text.trim()));
+            GroupKind::new(group, kind)
+        });
+        let mut settings = flux::Settings {
+            override_managers: self
+                .override_manager
+                .iter()
+                .filter(|m| !m.is_empty())
+                .cloned()
+                .collect(),
+            custom_stage_kinds: kinds.collect(),
+            ..flux::Settings::default()
+        };
+        for gate in &self.feature_gates {
+            let parsed = gate
+                .split_once('=')
+                .and_then(|(name, on)| Some((name, on.parse().ok()?)));
+            let (name, on) = parsed.with_context(|| {
+                format!("write the feature gate '{gate}' as NAME=true or NAME=false")
+            })?;
+            settings
+                .set_gate(name.trim(), on)
+                .map_err(|message| anyhow!(message))?;
+        }
+        let served = self.dialects.is_empty() || self.dialects.contains(&Dialect::Flux);
+        Ok(served.then_some(settings))
+    }
+}
+
+/// Resolves on Ctrl-C or SIGTERM. The signals are caught from this call on.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let catch = |kind| signal(kind).context("cannot catch signals");
+    let mut interrupt = catch(SignalKind::interrupt())?;
+    let mut terminate = catch(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

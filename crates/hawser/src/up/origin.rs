@@ -1,0 +1,329 @@
+//! Works out which repository and path `up` follows, from what the user typed.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use api::flux::names::{KUSTOMIZE_GROUP, SOURCE_GROUP};
+use engine::Screen;
+use manifest::{Digest, Object, ObjectId, Tree, tree};
+use render::{Inputs, Recipe, Renderer};
+use serde_json::{Value, json};
+use source::{Git, GitOptions, GitRequest, WorkingTree};
+
+use super::ROOT;
+
+#[derive(Clone)]
+enum Place {
+    Directory(WorkingTree),
+    Remote { url: String, branch: String },
+}
+
+#[derive(Clone)]
+pub struct Origin {
+    place: Place,
+    /// Clean, and relative to the root of the repository.
+    pub path: String,
+}
+
+impl Origin {
+    pub async fn find(typed: &str, path: Option<&str>, branch: Option<&str>) -> Result<Self> {
+        let clean = |path| {
+            tree::join("", path).with_context(|| format!("--path {path} leaves the repository"))
+        };
+        let path = path.map(clean).transpose()?;
+        if !Path::new(typed).exists() && typed.contains(':') {
+            return Self::remote(typed, path.unwrap_or_default(), branch).await;
+        }
+        if !Path::new(typed).is_dir() {
+            bail!("{typed} is not a directory or a Git URL");
+        }
+        if branch.is_some() {
+            bail!("--branch is for a URL; a directory is followed as it is on disk");
+        }
+        let (enclosing, below) = WorkingTree::open(typed)?;
+        let mut origin = Self::directory(WorkingTree::at(typed)?, path.clone().unwrap_or_default());
+        let mut preview = origin.preview().await?;
+        // `hawser up clusters/prod` means a directory of a repository, unless it stands alone.
+        if path.is_none() && !below.is_empty() && !preview.stands_alone() {
+            origin = Self::directory(enclosing, below);
+            preview = origin.preview().await?;
+        }
+        if !preview.has(&origin.path) {
+            bail!("{typed} has no directory {}", origin.path);
+        }
+        if let Place::Directory(tree) = &mut origin.place {
+            tree.urls.extend(preview.own_url());
+        }
+        Ok(origin)
+    }
+
+    fn directory(tree: WorkingTree, path: String) -> Self {
+        Self {
+            place: Place::Directory(tree),
+            path,
+        }
+    }
+
+    async fn remote(url: &str, path: String, branch: Option<&str>) -> Result<Self> {
+        let branch = match branch {
+            Some(branch) => branch.to_owned(),
+            None => default_branch(url).await?,
+        };
+        Ok(Self {
+            place: Place::Remote {
+                url: url.to_owned(),
+                branch,
+            },
+            path,
+        })
+    }
+
+    pub fn git(&self, state_dir: PathBuf) -> Git {
+        let (working_tree, aliases) = match &self.place {
+            Place::Directory(tree) => (Some(tree.clone()), Vec::new()),
+            Place::Remote { url, .. } => (None, vec![url.clone()]),
+        };
+        Git::new(GitOptions {
+            state_dir,
+            allow_local_paths: true,
+            working_tree,
+            aliases,
+            ..Default::default()
+        })
+    }
+
+    /// Holds no password: the alias that [`Self::git`] sets up keeps the URL as it was typed.
+    fn url(&self) -> String {
+        match &self.place {
+            Place::Directory(tree) => tree.url(),
+            Place::Remote { url, .. } => public_url(url),
+        }
+    }
+
+    pub fn source_spec(&self) -> Value {
+        match &self.place {
+            Place::Directory(_) => json!({"url": self.url(), "interval": "1m"}),
+            Place::Remote { branch, .. } => {
+                json!({"url": self.url(), "interval": "10s", "ref": {"branch": branch}})
+            }
+        }
+    }
+
+    /// A bootstrapped repository defines the first source itself, with the URL and the Secret of
+    /// its real cluster. That must not lead us away from what the user asked to see.
+    pub fn screen(&self) -> Screen {
+        let spec = self.source_spec();
+        Arc::new(move |object| {
+            let theirs = is_root_source(object)
+                .then(|| object["spec"].as_object_mut())
+                .flatten()?;
+            for field in [
+                "ref",
+                "secretRef",
+                "provider",
+                "serviceAccountName",
+                "proxySecretRef",
+                "verify",
+            ] {
+                theirs.shift_remove(field);
+            }
+            theirs.extend(spec.as_object()?.clone());
+            None
+        })
+    }
+
+    /// Tells this repository and path from all others.
+    pub fn fingerprint(&self) -> String {
+        Digest::of(format!("{}\n{}", self.url(), self.path)).to_string()[..12].to_owned()
+    }
+
+    /// One for each origin, so that trying a second repository does not prune the first.
+    pub fn default_data_dir(&self) -> Result<PathBuf> {
+        let absolute = |name| {
+            std::env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|p| p.is_absolute())
+        };
+        let data =
+            absolute("XDG_DATA_HOME").or_else(|| Some(absolute("HOME")?.join(".local/share")));
+        let data = data.context("no home directory; pass --data-dir")?;
+        let url = self.url();
+        let name = url
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let name: String = name
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(40)
+            .collect();
+        Ok(data
+            .join("hawser/up")
+            .join(format!("{name}-{}", self.fingerprint())))
+    }
+
+    /// The cluster's own files would look like endless edits. This makes Git ignore them.
+    pub fn hide(&self, data_dir: &Path) -> Result<()> {
+        std::fs::create_dir_all(data_dir)
+            .with_context(|| format!("cannot create {}", data_dir.display()))?;
+        let Place::Directory(tree) = &self.place else {
+            return Ok(());
+        };
+        let data_dir = data_dir.canonicalize()?;
+        if data_dir == tree.directory {
+            bail!("the data directory cannot be the repository itself");
+        }
+        let ignore = data_dir.join(".gitignore");
+        if data_dir.starts_with(&tree.directory) && !ignore.exists() {
+            std::fs::write(ignore, "*\n")?;
+        }
+        Ok(())
+    }
+
+    async fn preview(&self) -> Result<Preview> {
+        let state_dir = tempfile::tempdir()?;
+        let request = GitRequest {
+            url: self.url(),
+            ..Default::default()
+        };
+        let tree = self
+            .git(state_dir.path().to_owned())
+            .fetch(request)
+            .await?
+            .tree;
+        let recipe = Recipe {
+            path: self.path.clone(),
+            ..Recipe::default()
+        };
+        let inputs = Inputs {
+            tree: tree.clone(),
+            configs: Default::default(),
+        };
+        Ok(Preview {
+            objects: Renderer::default().render(&recipe, &inputs).result.ok(),
+            tree,
+        })
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "{} in ", self.path)?;
+        }
+        match &self.place {
+            Place::Directory(tree) => write!(f, "{}", tree.directory.display()),
+            Place::Remote { branch, .. } => write!(f, "{}, branch {branch}", self.url()),
+        }
+    }
+}
+
+/// The first level of a working tree, rendered before any cluster exists.
+struct Preview {
+    tree: Arc<dyn Tree>,
+    objects: Option<Vec<Object>>,
+}
+
+impl Preview {
+    fn has(&self, path: &str) -> bool {
+        tree::join("", path)
+            .is_some_and(|path| matches!(tree::resolve(&*self.tree, &path), Ok(Some(_))))
+    }
+
+    /// It builds, and the paths of its units lie inside it.
+    fn stands_alone(&self) -> bool {
+        let Some(objects) = &self.objects else {
+            return false;
+        };
+        let units = objects.iter().map(|object| &object.value).filter(|object| {
+            ObjectId::of(object).is_some_and(|id| id.kind.is(KUSTOMIZE_GROUP, "Kustomization"))
+                && object["spec"]["sourceRef"]["name"] == ROOT
+        });
+        units
+            .filter_map(|unit| unit["spec"]["path"].as_str())
+            .all(|path| self.has(path))
+    }
+
+    fn own_url(&self) -> Option<String> {
+        let source = self
+            .objects
+            .iter()
+            .flatten()
+            .find(|object| is_root_source(&object.value))?;
+        source.value["spec"]["url"].as_str().map(str::to_owned)
+    }
+}
+
+fn is_root_source(object: &Value) -> bool {
+    ObjectId::of(object).is_some_and(|id| {
+        id.kind.is(SOURCE_GROUP, "GitRepository") && &*id.namespace == ROOT && &*id.name == ROOT
+    })
+}
+
+/// The URL in a spelling that a GitRepository accepts, without the credentials of an HTTP one.
+fn public_url(typed: &str) -> String {
+    let Some((scheme, rest)) = typed.split_once("://") else {
+        return format!("ssh://{}", typed.replacen(':', "/", 1));
+    };
+    let host_end = rest.find('/').unwrap_or(rest.len());
+    match rest[..host_end].rfind('@') {
+        Some(at) if scheme.starts_with("http") => format!("{scheme}://{}", &rest[at + 1..]),
+        _ => typed.to_owned(),
+    }
+}
+
+/// Runs with the user's own Git settings, since the URL is theirs.
+async fn default_branch(url: &str) -> Result<String> {
+    let environment: Vec<String> = std::env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .collect();
+    let listing = tools::Run::new("git")
+        .args(["ls-remote", "--symref", "hawser-origin", "HEAD"])
+        .inherit(&environment.iter().map(String::as_str).collect::<Vec<_>>())
+        .env("GIT_TERMINAL_PROMPT", "0")
+        // In the environment, where a password in it stays out of the process list.
+        .env("GIT_CONFIG_COUNT", "1")
+        .env("GIT_CONFIG_KEY_0", "remote.hawser-origin.url")
+        .env("GIT_CONFIG_VALUE_0", url)
+        .deadline(std::time::Duration::from_secs(60))
+        .output()
+        .await?;
+    let public = public_url(url);
+    if !listing.status.success() {
+        let cause = String::from_utf8_lossy(&listing.stderr).replace(url, &public);
+        bail!("cannot read {public}: {}", crate::view::one_line(&cause));
+    }
+    let listing = String::from_utf8_lossy(&listing.stdout);
+    let branch = listing.lines().find_map(|line| {
+        line.strip_prefix("ref: refs/heads/")?
+            .strip_suffix("\tHEAD")
+    });
+    Ok(branch
+        .with_context(|| format!("{public} has no default branch; pass --branch"))?
+        .to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_url_has_a_scheme_and_no_password() {
+        for (typed, want) in [
+            (
+                "https://me:p@ss@git.example/a@b.git",
+                "https://git.example/a@b.git",
+            ),
+            (
+                "git@git.example:team/a.git",
+                "ssh://git@git.example/team/a.git",
+            ),
+            ("ssh://git@git.example/a", "ssh://git@git.example/a"),
+        ] {
+            assert_eq!(public_url(typed), want);
+        }
+    }
+}
