@@ -1,0 +1,20 @@
+//! Commits going to a real API server. Tests named after an id guard against that known pitfall.
+
+mod apply;
+mod bad_input;
+mod drift;
+mod order;
+mod prune;
+mod real;
+mod sources;
+mod work;
+
+mod prelude {
+    pub use serde_json::{Value, json};
+
+    pub use crate::assert_has;
+    pub use crate::world::manifests::*;
+    pub use crate::world::{World, condition, inventory, message, owner};
+
+    pub const NONE: [&str; 0] = [];
+}

@@ -1,0 +1,292 @@
+//! `hawser up`, as someone runs it on a laptop. Each start is a cluster of its own.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use testkit::Repository;
+
+use crate::assert_has;
+use crate::world::manifests::*;
+use crate::world::{DEADLINE, Kube, hawser};
+
+const QUICKSTART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/quickstart");
+
+/// A home directory, and whatever `up` is running in it.
+struct Laptop {
+    home: TempDir,
+    process: Option<Child>,
+}
+
+impl Laptop {
+    fn new() -> Self {
+        // Fetches the servers, so that `up` needs no network.
+        local::testing::shared();
+        Self {
+            home: TempDir::new().unwrap(),
+            process: None,
+        }
+    }
+
+    fn start(&mut self, directory: &Path, args: &[&str]) {
+        let log = File::create(self.home.path().join("output")).unwrap();
+        let mut command = hawser();
+        command
+            .env("HOME", self.home.path())
+            .env("HAWSER_CACHE_DIR", tools::cache_dir().unwrap());
+        command
+            .current_dir(directory)
+            .arg("up")
+            .args(args)
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    fn output(&self) -> String {
+        std::fs::read_to_string(self.home.path().join("output")).unwrap()
+    }
+
+    fn until<T>(&mut self, what: &str, mut look: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let started = Instant::now();
+        loop {
+            if let Some(found) = look(self) {
+                return found;
+            }
+            assert!(
+                started.elapsed() < 2 * DEADLINE,
+                "no {what} in:\n{}",
+                self.output()
+            );
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    fn until_printed(&mut self, text: &str) {
+        self.until(text, |laptop| laptop.output().contains(text).then_some(()));
+    }
+
+    fn exit_code(&mut self) -> Option<i32> {
+        let status = self.until("exit", |laptop| {
+            laptop.process.as_mut().unwrap().try_wait().unwrap()
+        });
+        self.process = None;
+        status.code()
+    }
+
+    fn signal(&self, name: &str) {
+        let pid = self.process.as_ref().unwrap().id();
+        assert!(
+            Command::new("sh")
+                .arg("-c")
+                .arg(format!("kill -{name} {pid}"))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    fn kubeconfig(&self) -> PathBuf {
+        self.output()
+            .lines()
+            .find_map(|line| line.strip_prefix("export KUBECONFIG="))
+            .unwrap()
+            .into()
+    }
+
+    async fn get(&self, object: &str) -> Value {
+        let file = kube::config::Kubeconfig::read_from(self.kubeconfig()).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
+            .await
+            .unwrap();
+        config.proxy_url = None;
+        Kube::with_client(config.try_into().unwrap(), "default")
+            .get(object)
+            .await
+    }
+
+    /// The servers run in their data directory, which is in this home.
+    #[cfg(target_os = "linux")]
+    fn servers(&self) -> usize {
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let directories =
+            processes.filter_map(|process| std::fs::read_link(process.path().join("cwd")).ok());
+        directories
+            .filter(|directory| directory.starts_with(self.home.path()))
+            .count()
+    }
+}
+
+impl Drop for Laptop {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_quickstart_follows_edits_keeps_its_data_and_leaves_no_process() {
+    let repo = Repository::start();
+    repo.copy(QUICKSTART, "examples/quickstart").commit("Start");
+    let mut laptop = Laptop::new();
+    laptop.start(repo.path(), &["examples/quickstart"]);
+    laptop.until_printed("Everything is ready");
+    assert_has!(
+        laptop.output(),
+        "simulated",
+        "✓ flux-system/platform is ready",
+        "✓ flux-system/shop is ready"
+    );
+    assert!(!laptop.home.path().join(".kube").exists());
+    assert!(laptop.servers() >= 3);
+
+    let overlay = "examples/quickstart/shop/production/kustomization.yaml";
+    repo.write(
+        overlay,
+        std::fs::read_to_string(repo.path().join(overlay))
+            .unwrap()
+            .replace("1.27", "1.28"),
+    );
+    laptop.until_printed("Deployment/shop/web configured");
+    let web = laptop.get("Deployment/shop/web").await;
+    assert_eq!(container(&web)["image"], "nginx:1.28");
+    laptop.signal("KILL");
+    laptop.exit_code();
+    laptop.until("end of the servers", |laptop| {
+        (laptop.servers() == 0).then_some(())
+    });
+
+    laptop.start(repo.path(), &["examples/quickstart"]);
+    laptop.until_printed("Everything is ready");
+    assert_eq!(
+        laptop.get("Deployment/shop/web").await["metadata"]["uid"],
+        web["metadata"]["uid"]
+    );
+    laptop.signal("INT");
+    assert_eq!((laptop.exit_code(), laptop.servers()), (Some(0), 0));
+}
+
+#[test]
+fn a_bootstrapped_repository_runs_from_its_working_tree_and_once_gives_the_reasons() {
+    let in_root = |object| with(object, json!({"metadata": {"namespace": "flux-system"}}));
+    let own_unit = |name: &str, source: &str, path: &str| {
+        in_root(unit(
+            name,
+            json!({"sourceRef": {"name": source}, "path": path}),
+        ))
+    };
+    // Nothing listens on port 1: a fetch would fail the test.
+    let remote = json!({"url": "ssh://git@127.0.0.1:1/team/fleet", "interval": "1m", "ref": {"branch": "main"}, "secretRef": {"name": "key"}});
+    let service = json!({"service": {"name": "policy", "namespace": "default"}});
+    let webhook = json!({
+        "name": "policy.test.example", "clientConfig": service, "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]}],
+    });
+    let repo = Repository::start();
+    let put = |path: &str, objects: &[Value]| {
+        repo.write(
+            path,
+            objects
+                .iter()
+                .map(manifest::yaml::to_string)
+                .collect::<Vec<_>>()
+                .join("---\n"),
+        );
+    };
+    put(
+        "clusters/prod/flux-system/sync.yaml",
+        &[
+            in_root(source("flux-system", remote.clone())),
+            in_root(source("same", remote)),
+            own_unit("flux-system", "flux-system", "./clusters/prod"),
+            in_root(deployment(
+                "source-controller",
+                "registry.example/fluxcd/source-controller:v1",
+            )),
+            object(
+                "ValidatingWebhookConfiguration",
+                "policy",
+                json!({"webhooks": [webhook]}),
+            ),
+            own_unit("apps", "same", "./apps"),
+        ],
+    );
+    repo.write("apps/a.yaml", "kind: [");
+    let mut laptop = Laptop::new();
+    laptop.start(repo.path(), &["clusters/prod", "--once"]);
+    assert_eq!(laptop.exit_code(), Some(1), "{}", laptop.output());
+    assert_has!(
+        laptop.output(),
+        "Not everything is ready",
+        "apps/a.yaml:",
+        "Deployment/flux-system/source-controller",
+        "ValidatingWebhookConfiguration/policy"
+    );
+
+    put("apps/a.yaml", &[in_root(config_map("a", "1"))]);
+    laptop.start(repo.path(), &[".", "--path", "clusters/prod", "--once"]);
+    assert_eq!(laptop.exit_code(), Some(0), "{}", laptop.output());
+}
+
+#[tokio::test]
+async fn a_url_is_followed_on_an_existing_cluster_that_nothing_else_feeds() {
+    let cluster = local::testing::own();
+    let path = cluster.kubeconfig_path();
+    let context = kube::config::Kubeconfig::read_from(&path)
+        .unwrap()
+        .current_context
+        .unwrap();
+    let repo = Repository::start();
+    repo.write("a/a.yaml", manifest::yaml::to_string(&config_map("a", "1")));
+    repo.write("b/b.yaml", manifest::yaml::to_string(&config_map("b", "1")))
+        .commit("Start");
+    repo.server().require_password("me", "hunter22");
+    let url = repo.url().replace("://", "://me:hunter22@");
+    let mut laptop = Laptop::new();
+    let mut run = |directory: &str| {
+        let args = [
+            &url,
+            "--path",
+            directory,
+            "--once",
+            "--context",
+            &context,
+            "--kubeconfig",
+            path.to_str().unwrap(),
+        ];
+        laptop.start(repo.path(), &args);
+        (laptop.exit_code(), laptop.output())
+    };
+    let (code, first) = run("a");
+    assert_eq!(code, Some(0), "{first}");
+    let (code, second) = run("b");
+    assert_eq!(code, Some(2), "{second}");
+    assert_has!(second, "already follows another repository or path");
+
+    let kube = Kube::with_client(cluster.client(), "default");
+    assert_eq!(kube.names("ConfigMap").await, ["a"]);
+    let everything = format!(
+        "{first}{}",
+        kube.get("GitRepository/flux-system/flux-system").await
+    );
+    assert!(!everything.contains("hunter22"), "{everything}");
+}
+
+#[test]
+fn a_mistyped_directory_is_refused_before_anything_starts() {
+    let mut laptop = Laptop::new();
+    for (args, want) in [
+        (["nowhere", "--once"], "nowhere is not a directory"),
+        ([".", "--path=nowhere"], "has no directory nowhere"),
+    ] {
+        laptop.start(Path::new(QUICKSTART), &args);
+        assert_eq!(laptop.exit_code(), Some(2));
+        assert_has!(laptop.output(), want);
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads what one user has asked of the API server.
+
+use std::fmt;
+
+use local::ControlPlane;
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// `dry-run` stands in for the verb of one.
+    pub verb: String,
+    pub group: String,
+    pub resource: String,
+    pub name: String,
+}
+
+impl Request {
+    pub fn is_about_managed_object(&self) -> bool {
+        !self.name.is_empty()
+            && !self.group.ends_with("fluxcd.io")
+            && (&*self.resource, &*self.verb) != ("events", "create")
+    }
+
+    pub fn is_write(&self) -> bool {
+        ["create", "update", "patch", "delete"].contains(&&*self.verb)
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.verb, self.resource, self.name)
+    }
+}
+
+pub fn requests(cluster: &ControlPlane, user: &str) -> Vec<Request> {
+    let log = std::fs::read(cluster.audit_log_path()).unwrap();
+    let marker = format!(r#""username":"{user}""#);
+    let request = |line: &str| {
+        let entry: Value = serde_json::from_str(line).ok()?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let dry_run = text(&entry["requestURI"]).contains("dryRun=All");
+        (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then(|| Request {
+            verb: if dry_run {
+                "dry-run".to_owned()
+            } else {
+                text(&entry["verb"])
+            },
+            group: text(&entry["objectRef"]["apiGroup"]),
+            resource: text(&entry["objectRef"]["resource"]),
+            name: text(&entry["objectRef"]["name"]),
+        })
+    };
+    String::from_utf8_lossy(&log)
+        .lines()
+        .filter(|line| line.contains(&marker))
+        .filter_map(request)
+        .collect()
+}
