@@ -4,6 +4,7 @@ mod conditions;
 mod expression;
 pub mod flux;
 mod follow;
+mod remotes;
 mod writer;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub struct Options {
     /// `None` leaves Flux's resources alone.
     pub flux: Option<flux::Settings>,
     pub git: source::Git,
+    pub remote_bases: bool,
     /// The host and port at which other controllers reach our artifacts.
     pub artifact_address: String,
     /// Serve only the resources of this namespace.
@@ -40,6 +42,7 @@ impl Controller {
         let Options {
             flux,
             git,
+            remote_bases,
             artifact_address,
             namespace,
             mut screens,
@@ -56,6 +59,7 @@ impl Controller {
         let engine = Engine::new(
             client,
             engine::Options {
+                fetcher: remote_bases.then(|| remotes::fetcher(git.clone())),
                 conventions,
                 screens,
                 namespace,

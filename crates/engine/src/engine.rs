@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use manifest::ObjectId;
 use parking_lot::Mutex;
+use render::{Fetched, Remote};
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::task::JoinHandle;
 
@@ -23,11 +25,15 @@ const STARTUP_PATIENCE: Duration = Duration::from_secs(3);
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 const LAZY_SAVES_AT_ONCE: usize = 8;
 
+pub type Fetcher = Arc<dyn Fn(Remote) -> BoxFuture<'static, Fetched> + Send + Sync>;
+
 #[derive(Default)]
 pub struct Options {
     /// Those of every dialect that will add units.
     pub conventions: Vec<Arc<Conventions>>,
     pub screens: Vec<Screen>,
+    /// Without one, remote bases and files are refused.
+    pub fetcher: Option<Fetcher>,
     /// Units in other namespaces are someone else's.
     pub namespace: Option<Arc<str>>,
 }

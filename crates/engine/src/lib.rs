@@ -18,10 +18,10 @@ mod unit;
 mod worker;
 
 pub use desired::{Screen, Screened};
-pub use engine::{Engine, Event, Options, UnitHandle, UnitState};
+pub use engine::{Engine, Event, Fetcher, Options, UnitHandle, UnitState};
 pub use graph::{Revision, SourceState};
 pub use live::ConfigWatch;
-pub use marks::{Pause, Switch};
+pub use marks::{Pause, SUSPENDED_UNTIL, Switch};
 pub use report::{
     Change, Delivery, Inventory, Ledger, Notice, Outcome, Phase, Report, SaveError, Stored, Topic,
     Verb, summarize,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 /// Set by `hawser suspend` to a time, or to `indefinitely`.
-const SUSPENDED_UNTIL: &str = "hawser.dev/suspended-until";
+pub const SUSPENDED_UNTIL: &str = "hawser.dev/suspended-until";
 pub(crate) const OWN_PREFIX: &str = "hawser.dev/";
 /// Longer values are no switch or owner name, and some hold a copy of the whole object.
 const MAX_VALUE: usize = 320;
@@ -97,6 +97,11 @@ impl Pause {
         text.parse().map_or(Self::Indefinitely, Self::Until)
     }
 
+    /// The value of the annotation.
+    pub fn written(self) -> String {
+        self.to_string().trim_start_matches("until ").to_owned()
+    }
+
     pub fn holds_at(self, now: Timestamp) -> bool {
         match self {
             Self::Until(end) => now < end,
@@ -116,8 +121,29 @@ impl Pause {
 impl std::fmt::Display for Pause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Until(end) => write!(f, "until {end}"),
+            Self::Until(end) => write!(f, "until {end:.0}"),
             Self::Indefinitely => f.write_str("indefinitely"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_ends_by_itself() {
+        let now = "2030-01-01T12:00:00Z".parse().unwrap();
+        for (value, holds) in [
+            ("2030-01-01T12:00:01Z", true),
+            ("2030-01-01T12:00:00Z", false),
+            ("2030-01-01T13:30:00+02:00", false),
+            ("indefinitely", true),
+            ("tomorrow", true),
+        ] {
+            let pause = Pause::parse(value);
+            assert_eq!(pause.holds_at(now), holds, "{value}");
+            assert_eq!(Pause::parse(&pause.written()), pause);
         }
     }
 }

@@ -61,6 +61,7 @@ pub(crate) fn build(
         load_restrictor: LoadRestrictor::None,
         cache: cache.clone(),
         reorder: Reorder::None,
+        remote: inputs.remotes.clone().map(|answers| answers as _),
         edit_root: Some(RootEdit {
             generated_resources,
             namespace: overlay.namespace.clone(),

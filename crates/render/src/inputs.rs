@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use manifest::{ObjectId, Tree};
 
+use crate::Remotes;
+
 /// The `data` of a ConfigMap, or that of a Secret, decoded.
 pub type ConfigData = BTreeMap<String, Vec<u8>>;
 
@@ -13,4 +15,17 @@ pub struct Inputs {
     pub tree: Arc<dyn Tree>,
     /// `None` says that the object does not exist. Of an object with no key, nothing is known.
     pub configs: BTreeMap<ObjectId, Option<Arc<ConfigData>>>,
+    /// `None` turns remote bases and files off.
+    pub remotes: Option<Remotes>,
+}
+
+impl Inputs {
+    /// A tree and nothing else.
+    pub fn of(tree: Arc<dyn Tree>) -> Self {
+        Self {
+            tree,
+            configs: BTreeMap::new(),
+            remotes: None,
+        }
+    }
 }

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use manifest::tree::Entry;
 use manifest::{Diagnostic, Digest, Hasher, ObjectId, Tree};
 
+use crate::remotes::Answers;
 use crate::scan::{self, Scan};
-use crate::{ConfigData, Inputs};
+use crate::{ConfigData, Fetched, Inputs, Remote};
 
 /// The default holds for no inputs. Has no `Debug`, because the digest covers Secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -19,6 +20,7 @@ pub struct ReadSet {
     /// The path of each question, end to end. `questions` has their lengths.
     paths: Box<str>,
     configs: Box<[ObjectId]>,
+    remotes: Box<[Remote]>,
     answers: Digest,
 }
 
@@ -53,7 +55,24 @@ impl ReadSet {
         for id in &self.configs {
             answers.part(digest(&inputs.configs.get(id)));
         }
+        note_remotes(&self.remotes, inputs, &mut answers);
         answers.finish() == self.answers
+    }
+
+    /// The remote bases and files that the render asked for, fetched or not.
+    pub fn remotes(&self) -> &[Remote] {
+        &self.remotes
+    }
+}
+
+/// Any change in a remote repository counts. They are few, and mostly pinned.
+fn note_remotes(asked: &[Remote], inputs: &Inputs, answers: &mut Hasher) {
+    for remote in asked {
+        let fetched = inputs
+            .remotes
+            .as_ref()
+            .and_then(|remotes| remotes.get(remote));
+        answers.part(digest(&fetched.map(Fetched::digest)));
     }
 }
 
@@ -61,6 +80,7 @@ impl ReadSet {
 pub(crate) struct Recorder<'a> {
     inputs: &'a Inputs,
     notes: Mutex<Notes>,
+    pub remotes: Option<Arc<Answers>>,
 }
 
 #[derive(Default)]
@@ -74,6 +94,7 @@ impl<'a> Recorder<'a> {
         Self {
             inputs,
             notes: Mutex::default(),
+            remotes: inputs.remotes.clone().map(Answers::from).map(Arc::new),
         }
     }
 
@@ -107,6 +128,12 @@ impl<'a> Recorder<'a> {
         for answer in notes.tree.values().chain(notes.configs.values()) {
             answers.part(answer);
         }
+        let remotes = self
+            .remotes
+            .as_ref()
+            .map(|remotes| remotes.asked())
+            .unwrap_or_default();
+        note_remotes(&remotes, self.inputs, &mut answers);
         let asked = || notes.tree.keys();
         ReadSet {
             questions: asked()
@@ -114,6 +141,7 @@ impl<'a> Recorder<'a> {
                 .collect(),
             paths: asked().map(|(_, path)| path.as_str()).collect(),
             configs: notes.configs.keys().cloned().collect(),
+            remotes: remotes.into(),
             answers: answers.finish(),
         }
     }

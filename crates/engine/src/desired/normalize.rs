@@ -129,12 +129,6 @@ fn drop_placeholder_ca_bundle(crd: &mut Map<String, Value>) {
 
 /// The server never stores `stringData`, so a key removed from it would stay in `data`.
 fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
-    if secret
-        .get("sops")
-        .is_some_and(|sops| sops.get("mac").is_some())
-    {
-        return Err("it is encrypted with SOPS, and no decryption is configured".to_owned());
-    }
     let mut data = Map::new();
     for field in ["data", "stringData"] {
         let entries = match secret.shift_remove(field) {
@@ -245,7 +239,6 @@ mod tests {
             ),
             (json!({"data": {"pin": "4711!"}}), "data.pin is not base64"),
             (json!({"data": "4711"}), "data must map"),
-            (json!({"sops": {"mac": "4711"}}), "encrypted with SOPS"),
         ] {
             let cause = normalized("", "Secret", secret).unwrap_err();
             assert!(cause.contains(want) && !cause.contains("4711"), "{cause}");

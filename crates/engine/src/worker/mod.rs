@@ -161,6 +161,7 @@ impl Worker {
         let now = Instant::now();
         if asked || now >= self.next_round {
             self.memory.full_round = true;
+            self.rendering.doubt_remotes();
             self.next_round = now + unit.policy.interval.max(SHORTEST_INTERVAL);
         }
         self.objects.follow_spec(&unit);

@@ -142,6 +142,7 @@ impl<'a> Pass<'a> {
             Err(message) => self.fail_for_now(Phase::Render, message),
         };
         self.set_broken();
+        self.wake_at(rendering.retry_at());
         self.require(needs)?;
         self.revision = Some(revision.name);
         Break(failure)

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use manifest::{GroupKind, ObjectId};
-use render::{Inputs, ReadSet};
+use manifest::{Digest, GroupKind, ObjectId};
+use render::{Fetched, Inputs, ReadSet, Remote, Remotes};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::objects::{Objects, without_namespace};
-use super::pacing::Backoff;
+use super::pacing::{Backoff, Pace};
 use crate::desired::{self, Desired, Prepared};
 use crate::engine::{Event, Shared};
 use crate::graph::{Revision, Wanted};
@@ -18,12 +18,17 @@ use crate::plan::insists_on;
 use crate::report::{Notice, Phase, Topic};
 use crate::unit::Unit;
 
+/// An HTTP URL that turns out to be a repository counts twice.
+const MAX_REMOTES: usize = 128;
+
 pub type Failure = (Phase, String);
 
 #[derive(Default)]
 pub struct Rendering {
     configs: Vec<ConfigWatch>,
     last: Option<Last>,
+    doubts_remotes: bool,
+    fetching: Backoff,
 }
 
 struct Last {
@@ -68,6 +73,16 @@ impl Rendering {
         }
     }
 
+    /// Makes the next pass look up the remote bases again.
+    pub fn doubt_remotes(&mut self) {
+        self.doubts_remotes = true;
+    }
+
+    /// When to look again for a remote that the render failed for want of.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.fetching.until
+    }
+
     /// The outer error is one that may pass by itself.
     pub async fn refresh(
         &mut self,
@@ -75,10 +90,7 @@ impl Rendering {
         unit: &Arc<Unit>,
         revision: &Revision,
     ) -> Result<&mut Result<Render, Failure>, String> {
-        let mut inputs = Inputs {
-            tree: revision.tree.clone(),
-            configs: BTreeMap::new(),
-        };
+        let mut inputs = Inputs::of(revision.tree.clone());
         for config in &self.configs {
             let cannot_read = |error| format!("cannot read {}: {error}", config.id());
             inputs.configs.insert(
@@ -86,25 +98,109 @@ impl Rendering {
                 config.values().await.map_err(cannot_read)?,
             );
         }
-        let last = match self
+        inputs.remotes = shared
+            .options
+            .fetcher
+            .as_ref()
+            .map(|_| self.trusted_remotes());
+        let mut last = self
             .last
             .take()
-            .filter(|last| renders_alike(&last.unit, unit))
-        {
-            Some(last) if are_same(&last.inputs, &inputs) => last,
-            last => {
-                let _turn = shared.renders.acquire().await;
-                let (shared, unit) = (shared.clone(), unit.clone());
-                let task = tokio::task::spawn_blocking(move || match last {
-                    Some(last) if last.read_set.holds(&inputs) => Last { inputs, ..last },
-                    _ => render(&shared, unit, inputs),
-                });
-                task.await
-                    .map_err(|_| "an internal error stopped the render".to_owned())?
+            .filter(|last| renders_alike(&last.unit, unit));
+        let last = loop {
+            if let Some(last) = &last {
+                fetch_missing(shared, &last.read_set, &mut inputs).await?;
             }
+            let rendered = bring_up_to_date(shared, unit, last, inputs.clone()).await?;
+            if missing(&rendered.read_set, &inputs).is_empty() {
+                break rendered;
+            }
+            last = Some(rendered);
         };
+        let mut fetched = last.inputs.remotes.iter().flat_map(Remotes::values);
+        if last.result.is_ok() || !fetched.any(|fetched| matches!(fetched, Fetched::Failed(_))) {
+            self.fetching = Backoff::default();
+        } else if self.fetching.is_due(Instant::now()) {
+            self.fetching
+                .fail(Pace::LATER, unit.policy.retry_interval, Instant::now());
+        }
         Ok(&mut self.last.insert(last).result)
     }
+
+    /// Those of the last render that need no fresh look.
+    fn trusted_remotes(&mut self) -> Remotes {
+        let retry = self
+            .fetching
+            .until
+            .is_some_and(|until| until <= Instant::now());
+        let doubts = std::mem::take(&mut self.doubts_remotes) || retry;
+        let Some(last) = &self.last else {
+            return Remotes::new();
+        };
+        let mut remotes = last.inputs.remotes.clone().unwrap_or_default();
+        remotes.retain(|remote, fetched| {
+            let is_final = remote.is_pinned() && !matches!(fetched, Fetched::Failed(_));
+            last.read_set.remotes().contains(remote) && (is_final || !doubts)
+        });
+        remotes
+    }
+}
+
+fn missing(read_set: &ReadSet, inputs: &Inputs) -> Vec<Remote> {
+    let is_missing = |remote: &&Remote| {
+        inputs
+            .remotes
+            .as_ref()
+            .is_some_and(|known| !known.contains_key(remote))
+    };
+    read_set
+        .remotes()
+        .iter()
+        .filter(is_missing)
+        .cloned()
+        .collect()
+}
+
+async fn fetch_missing(
+    shared: &Shared,
+    read_set: &ReadSet,
+    inputs: &mut Inputs,
+) -> Result<(), String> {
+    if read_set.remotes().len() > MAX_REMOTES {
+        return Err(format!(
+            "the build needs more than {MAX_REMOTES} remote bases and files; split the unit"
+        ));
+    }
+    let missing = missing(read_set, inputs);
+    if let (Some(fetch), Some(remotes)) = (&shared.options.fetcher, &mut inputs.remotes) {
+        let fetches: Vec<_> = missing.iter().map(|remote| fetch(remote.clone())).collect();
+        remotes.extend(
+            missing
+                .into_iter()
+                .zip(futures::future::join_all(fetches).await),
+        );
+    }
+    Ok(())
+}
+
+async fn bring_up_to_date(
+    shared: &Arc<Shared>,
+    unit: &Arc<Unit>,
+    last: Option<Last>,
+    inputs: Inputs,
+) -> Result<Last, String> {
+    let last = match last {
+        Some(last) if are_same(&last.inputs, &inputs) => return Ok(last),
+        last => last,
+    };
+    let _turn = shared.renders.acquire().await;
+    let (shared, unit) = (shared.clone(), unit.clone());
+    let task = tokio::task::spawn_blocking(move || match last {
+        Some(last) if last.read_set.holds(&inputs) => Last { inputs, ..last },
+        _ => render(&shared, unit, inputs),
+    });
+    task.await
+        .map_err(|_| "an internal error stopped the render".to_owned())
 }
 
 fn renders_alike(a: &Unit, b: &Unit) -> bool {
@@ -112,7 +208,14 @@ fn renders_alike(a: &Unit, b: &Unit) -> bool {
 }
 
 fn are_same(a: &Inputs, b: &Inputs) -> bool {
-    Arc::ptr_eq(&a.tree, &b.tree) && a.configs == b.configs
+    fn remotes(inputs: &Inputs) -> impl Iterator<Item = (&Remote, Digest)> {
+        inputs
+            .remotes
+            .iter()
+            .flatten()
+            .map(|(remote, fetched)| (remote, fetched.digest()))
+    }
+    Arc::ptr_eq(&a.tree, &b.tree) && a.configs == b.configs && remotes(a).eq(remotes(b))
 }
 
 fn render(shared: &Shared, unit: Arc<Unit>, inputs: Inputs) -> Last {

@@ -60,6 +60,7 @@ pub async fn run(args: Args) -> Result<Exit> {
             state_dir,
             ..Default::default()
         }),
+        remote_bases: !args.dialects.no_remote_bases,
         artifact_address: args.artifact_address.unwrap_or_else(|| address.clone()),
         namespace: args.namespace,
         screens: Vec::new(),

@@ -1,7 +1,7 @@
 //! `hawser resume`: ends a pause.
 
 use anyhow::Result;
-use api::annotations::SUSPENDED_UNTIL;
+use engine::SUSPENDED_UNTIL;
 use serde_json::{Value, json};
 
 use super::Exit;

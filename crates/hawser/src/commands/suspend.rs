@@ -1,8 +1,8 @@
 //! `hawser suspend`: pauses a unit, a source or one object, for a time or until it is resumed.
 
 use anyhow::{Result, ensure};
-use api::annotations::{SUSPENDED_UNTIL, Suspension};
 use api::flux::names::OWNER_NAME;
+use engine::SUSPENDED_UNTIL;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -27,10 +27,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let suspension = match &args.length {
-        None => Suspension::Indefinite,
+        None => engine::Pause::Indefinitely,
         Some(length) => {
             ensure!(length.get().as_secs() > 0, "--for must be at least 1s");
-            Suspension::Until(Timestamp::now().checked_add(length.get())?)
+            engine::Pause::Until(Timestamp::now().checked_add(length.get())?)
         }
     };
     let server = args.scope.connect().await?;
@@ -38,12 +38,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         .scope
         .find(&server, &Target::parse(&args.words)?)
         .await?;
-    let patch = json!({"metadata": {"annotations": {SUSPENDED_UNTIL: suspension.to_string()}}});
+    let patch = json!({"metadata": {"annotations": {SUSPENDED_UNTIL: suspension.written()}}});
     server.merge(&id, &patch).await?;
-    output::print(format!(
-        "{id} is suspended {}\n",
-        Pause::Annotation(suspension)
-    ))?;
+    output::print(format!("{id} is suspended {}\n", suspension))?;
     if Pause::of(&object) == Some(Pause::Spec) {
         output::note("warning: spec.suspend is set too, and that does not end by itself");
     }

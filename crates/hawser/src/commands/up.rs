@@ -166,6 +166,7 @@ impl Session {
         let options = dialects::Options {
             flux: Some(flux),
             git: origin.git(data_dir.join("state")),
+            remote_bases: !args.dialects.no_remote_bases,
             artifact_address: address.map_or("hawser.invalid".to_owned(), |a| a.to_string()),
             namespace: None,
             screens,

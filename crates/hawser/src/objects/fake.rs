@@ -83,7 +83,7 @@ pub trait Edit: Sized {
     fn suspended_until(self, time: &str) -> Self {
         self.with(
             "metadata/annotations",
-            json!({api::annotations::SUSPENDED_UNTIL: time}),
+            json!({engine::SUSPENDED_UNTIL: time}),
         )
     }
 }

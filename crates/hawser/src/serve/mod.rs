@@ -21,6 +21,10 @@ pub struct DialectArgs {
     )]
     dialects: Vec<Dialect>,
 
+    /// Refuse remote bases and files in kustomizations
+    #[arg(long, env = "HAWSER_NO_REMOTE_BASES")]
+    pub no_remote_bases: bool,
+
     /// Flux's feature gates, such as StrictPostBuildSubstitutions=false
     #[arg(
         long,

@@ -198,10 +198,7 @@ impl Origin {
             path: self.path.clone(),
             ..Recipe::default()
         };
-        let inputs = Inputs {
-            tree: tree.clone(),
-            configs: Default::default(),
-        };
+        let inputs = Inputs::of(tree.clone());
         Ok(Preview {
             objects: Renderer::default().render(&recipe, &inputs).result.ok(),
             tree,

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use api::annotations::{SUSPENDED_UNTIL, Suspension};
 use api::condition::{NOTICES, READY, RECONCILING};
 use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
@@ -39,7 +38,7 @@ pub enum Readiness {
 pub enum Pause {
     /// By `spec.suspend`.
     Spec,
-    Annotation(Suspension),
+    Annotation(engine::Pause),
 }
 
 impl Pause {
@@ -50,11 +49,9 @@ impl Pause {
         {
             return Some(Self::Spec);
         }
-        let suspension =
-            Suspension::parse(object["metadata"]["annotations"][SUSPENDED_UNTIL].as_str()?);
-        suspension
-            .is_active(Timestamp::now())
-            .then_some(Self::Annotation(suspension))
+        engine::Pause::on(object)
+            .filter(|pause| pause.holds_at(Timestamp::now()))
+            .map(Self::Annotation)
     }
 }
 
@@ -63,8 +60,7 @@ impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Spec => f.write_str("by spec.suspend"),
-            Self::Annotation(end @ Suspension::Until(_)) => write!(f, "until {end}"),
-            Self::Annotation(endless @ Suspension::Indefinite) => endless.fmt(f),
+            Self::Annotation(pause) => pause.fmt(f),
         }
     }
 }

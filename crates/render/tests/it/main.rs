@@ -12,10 +12,7 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 fn inputs(tree: MemoryTree) -> Inputs {
-    Inputs {
-        tree: Arc::new(tree),
-        configs: Default::default(),
-    }
+    Inputs::of(Arc::new(tree))
 }
 
 fn files(files: &[(&str, &str)]) -> Inputs {

@@ -13,7 +13,7 @@ async fn the_spec_overlays_and_substitutes_and_follows_what_it_refers_to() {
     world
         .repo
         .write("shop/deep/web.yml", manifest::yaml::to_string(&web));
-    let patch = json!({"target": {"kind": "Deployment"}, "patch": "[{op: add, path: /spec/replicas, value: 0}]"});
+    let patch = json!({"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/replicas, value: 0}"});
     let spec = json!({
         "targetNamespace": "overlay",
         "namePrefix": "eu-",

@@ -376,7 +376,7 @@ async fn the_old_api_versions_work_with_their_own_fields() {
             version,
             json!({"metadata": {"namespace": "old-versions"}, "data": {"merged": "1"}}),
         );
-        let patch = json!({"target": {"kind": "ConfigMap"}, "patch": [{"op": "add", "path": "/data/added", "value": "1"}]});
+        let patch = json!({"target": {"kind": "ConfigMap", "name": version}, "patch": [{"op": "add", "path": "/data/added", "value": "1"}]});
         let spec = json!({"validation": "client", "patchesStrategicMerge": [merge], "patchesJson6902": [patch]});
         let old = with(
             unit(version, spec),

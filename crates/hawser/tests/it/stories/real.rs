@@ -35,12 +35,13 @@ async fn corpus_repositories_turn_ready_and_follow_a_change_a_removal_and_a_hand
             .success()
     );
     for (name, path, namespace) in ROOTS {
-        let target = (namespace == world.name).then_some(namespace);
+        let target = if namespace == world.name {
+            json!({"targetNamespace": namespace})
+        } else {
+            json!({})
+        };
         world
-            .follow(
-                name,
-                json!({"path": path, "targetNamespace": target, "wait": true}),
-            )
+            .follow(name, with(target, json!({"path": path, "wait": true})))
             .await;
     }
     let all_ready = async || {

@@ -210,3 +210,63 @@ async fn a_source_includes_another_and_serves_its_artifact() {
         404
     );
 }
+
+#[tokio::test]
+async fn a_remote_base_is_fetched_and_looked_up_again_each_round() {
+    let world = World::start("remote").await;
+    let upstream = testkit::Repository::start();
+    let release = |value: &str| {
+        upstream.write(
+            "base/a.yaml",
+            manifest::yaml::to_string(&config_map("base", value)),
+        );
+        upstream
+            .write("base/kustomization.yaml", "resources: [a.yaml]")
+            .commit("Release")
+    };
+    let pinned = release("1");
+    upstream.server().set_down(true);
+    for (name, reference) in [("moving", "main"), ("pinned", &pinned)] {
+        let text = format!(
+            "resources:\n- {}//base?ref={reference}\nnamePrefix: {name}-",
+            upstream.url()
+        );
+        world
+            .repo
+            .write(&format!("{name}/kustomization.yaml"), text);
+        world
+            .follow(
+                name,
+                json!({"targetNamespace": "remote", "retryInterval": "1s"}),
+            )
+            .await;
+    }
+    let revision = world.push().await;
+    assert_has!(
+        world.reports("moving", "BuildFailed").await,
+        "moving/kustomization.yaml:2"
+    );
+    upstream.server().set_down(false);
+    release("2");
+    for name in ["moving", "pinned"] {
+        world.ready_at(name, &revision).await;
+    }
+
+    release("3");
+    let (listings, revision) = (upstream.server().listings(), world.push().await);
+    world.ready_at("moving", &revision).await;
+    world.round("pinned").await;
+    assert_eq!(upstream.server().listings(), listings);
+    world.round("moving").await;
+    for (name, value) in [
+        ("ConfigMap/moving-base", "3"),
+        ("ConfigMap/pinned-base", "1"),
+    ] {
+        assert_eq!(world.kube.get(name).await["data"]["key"], value);
+    }
+
+    let mut world = world;
+    world.controller =
+        crate::world::Controller::start(world.cluster, "remote", &["--no-remote-bases"]);
+    assert_has!(world.reports("moving", "BuildFailed").await, "remote");
+}

@@ -133,7 +133,7 @@ async fn git_1_a_commit_renders_only_the_units_that_read_what_it_touched() {
     let world = World::start("git-1").await;
     let overlay = |index: usize, suffix: &str| {
         let text = format!(
-            "resources: [../base-{}]\nnameSuffix: -{index}\ncommonAnnotations: {{note: '{suffix}'}}",
+            "resources: [../base-{}]\nnameSuffix: '-{index}'\ncommonAnnotations: {{note: '{suffix}'}}",
             index / 10
         );
         world
