@@ -91,6 +91,7 @@ impl<'a> Directory<'a> {
     pub fn display(&self, path: &str) -> Arc<str> {
         match self.repository {
             Some(base) => format!("{}//{path}", redact(&base.url)).into(),
+            None if self.options.absolute_paths => format!("/{path}").into(),
             None => path.into(),
         }
     }

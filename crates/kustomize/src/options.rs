@@ -15,7 +15,8 @@ pub struct Options {
     pub reorder: Reorder,
     /// As `buildMetadata: [managedByLabel]`.
     pub managed_by_label: bool,
-    /// Lets a file's path start with `/`, for a tree whose root is that of the file system.
+    /// The tree's root is that of the file system: a file's path may start with `/`, and does in
+    /// diagnostics.
     pub absolute_paths: bool,
     /// Without one, remote bases and files are refused.
     pub remote: Option<Arc<dyn Remote>>,

@@ -49,6 +49,16 @@ impl Build {
             .as_ref()
             .map_or("", |globals| &globals.chart_home);
         for chart in &kustomization.helm_charts {
+            if kustomization
+                .helm_globals
+                .as_ref()
+                .is_some_and(|globals| !globals.config_home.is_empty())
+            {
+                self.warn(
+                    Diagnostic::new("helmGlobals.configHome has no effect")
+                        .at(directory.locate(chart)),
+                );
+            }
             let provenance = Provenance::of_field(directory, "HelmChartInflationGenerator");
             self.inflate(directory, chart, home, &directory.namespace)
                 .and_then(|made| self.absorb(made, "", provenance, resources))

@@ -21,7 +21,7 @@ pub fn parse(text: &str) -> Result<Node> {
 /// Prints the changed document in the notation of the `original` text.
 pub fn print(document: &Node, original: &str) -> Result<String> {
     if !original.trim_start().starts_with(['{', '[']) {
-        return to_yaml(document);
+        return Ok(yaml::reprint(document, &yaml::decode(original.as_bytes())?));
     }
     let value = yaml::built_json(document)?;
     Ok(if original.contains('\n') && original.contains("  ") {
@@ -29,10 +29,4 @@ pub fn print(document: &Node, original: &str) -> Result<String> {
     } else {
         go_json::compact(&value)
     })
-}
-
-pub fn to_yaml(document: &Node) -> Result<String> {
-    let mut text = String::new();
-    yaml::print(document, &mut text)?;
-    Ok(text.trim().to_owned())
 }

@@ -263,6 +263,6 @@ fn as_printed(node: &Node) -> String {
         Some(Style::DoubleQuoted) => format!("\"{}\"", node.text()),
         Some(Style::SingleQuoted) => format!("'{}'", node.text()),
         Some(_) => node.text().to_owned(),
-        None => embedded::to_yaml(node).unwrap_or_default(),
+        None => manifest::yaml::reprint(node, &"".into()),
     }
 }

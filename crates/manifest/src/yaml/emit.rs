@@ -6,22 +6,21 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::json::{duplicate_key, from_json};
-use super::{Error, Map, Node, Resolved, Scalars, Style, format_float, key_order, resolve};
+use super::quoting::{Traits, escape, is_break, is_printable};
+use super::reread::lose_controls;
+use super::{Error, Map, Node, Resolved, Style, format_float, key_order};
 
 const WIDTH: usize = 80;
 const LONGEST_INLINE_KEY: usize = 128;
 
 /// Appends an object that kustomize has built.
 pub fn print(object: &Node, out: &mut String) -> Result<(), Error> {
-    let line_start = out.len();
-    let mut printer = Printer { out, line_start };
-    printer.node(object, 0, Place::Root, false)?;
-    printer.start_line(0);
-    Ok(())
+    Printer::new(out, true).document(object)
 }
 
 pub(super) fn print_json(value: &Value, out: &mut String) {
-    print(&from_json(value), out).expect("JSON has unique string keys and finite numbers");
+    let printed = Printer::new(out, false).document(&from_json(value));
+    printed.expect("JSON has unique string keys and finite numbers");
 }
 
 /// The style in which a string is printed.
@@ -32,11 +31,7 @@ pub fn string_style(text: &str) -> Style {
 /// A string on one line, in quotes only if it needs them.
 pub fn inline_string(text: &str) -> String {
     let mut out = String::new();
-    let mut printer = Printer {
-        out: &mut out,
-        line_start: 0,
-    };
-    printer.string(text, &Traits::of(text), None);
+    Printer::new(&mut out, false).string(text, &Traits::of(text), None);
     out
 }
 
@@ -49,12 +44,28 @@ enum Place {
     Item,
 }
 
-struct Printer<'a> {
-    out: &'a mut String,
+pub(super) struct Printer<'a> {
+    pub(super) out: &'a mut String,
     line_start: usize,
+    /// Fails where kustomize does.
+    as_kustomize: bool,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    pub(super) fn new(out: &'a mut String, as_kustomize: bool) -> Self {
+        Self {
+            line_start: out.len(),
+            out,
+            as_kustomize,
+        }
+    }
+
+    fn document(&mut self, node: &Node) -> Result<(), Error> {
+        self.node(node, 0, Place::Root, false)?;
+        self.start_line(0);
+        Ok(())
+    }
+
     /// `indent` is that of the collection which holds the node.
     fn node(
         &mut self,
@@ -76,7 +87,11 @@ impl Printer<'_> {
         }
         match node {
             Node::Scalar(scalar) => {
-                self.scalar(&scalar.reread(in_flow)?.through_json(scalar.line)?, inner);
+                let mut value = scalar.reread(in_flow)?.through_json(scalar.line)?;
+                if let (true, Resolved::Str(text)) = (self.as_kustomize, &mut value) {
+                    lose_controls(text, scalar.line)?;
+                }
+                self.scalar(&value, inner);
             }
             Node::Seq(_) if !is_block => self.out.push_str("[]"),
             Node::Map(_) if !is_block => self.out.push_str("{}"),
@@ -201,7 +216,7 @@ impl Printer<'_> {
         }
     }
 
-    fn double_quoted(&mut self, text: &str, fold: Option<usize>) {
+    pub(super) fn double_quoted(&mut self, text: &str, fold: Option<usize>) {
         self.out.push('"');
         let mut column = self.column();
         let bytes = text.as_bytes();
@@ -234,7 +249,12 @@ impl Printer<'_> {
     }
 
     fn literal(&mut self, text: &str, indent: usize) {
-        self.out.push('|');
+        self.block_header('|', text);
+        self.block_lines(text, indent);
+    }
+
+    pub(super) fn block_header(&mut self, indicator: char, text: &str) {
+        self.out.push(indicator);
         if text.starts_with(|c| c == ' ' || is_break(c)) {
             self.out.push('2');
         }
@@ -243,6 +263,15 @@ impl Printer<'_> {
             Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.out.push('+'),
             Some(_) => {}
         }
+    }
+
+    pub(super) fn blank_line(&mut self) {
+        self.start_line(0);
+        self.out.push('\n');
+        self.line_start = self.out.len();
+    }
+
+    pub(super) fn block_lines(&mut self, text: &str, indent: usize) {
         self.start_line(0);
         for line in text.split_inclusive(is_break) {
             if !line.starts_with(is_break) {
@@ -260,7 +289,7 @@ impl Printer<'_> {
     }
 
     /// Ends the current line, unless it is empty, and indents the next.
-    fn start_line(&mut self, mut indent: usize) {
+    pub(super) fn start_line(&mut self, mut indent: usize) {
         const SPACES: &str = "                                                                ";
         if self.out.len() > self.line_start {
             self.out.push('\n');
@@ -271,127 +300,5 @@ impl Printer<'_> {
             self.out.push_str(&SPACES[..step]);
             indent -= step;
         }
-    }
-}
-
-/// What in a string restricts its style.
-#[derive(Default)]
-struct Traits {
-    ascii: bool,
-    space: bool,
-    newline: bool,
-    line_break: bool,
-    space_after_break: bool,
-    needs_quotes: bool,
-    needs_escapes: bool,
-}
-
-impl Traits {
-    fn style(&self, text: &str) -> Style {
-        if self.needs_escapes || (self.newline && text.ends_with(' ')) {
-            Style::DoubleQuoted
-        } else if self.newline {
-            Style::Literal
-        } else if self.space_after_break || reads_as_another_type(text) {
-            Style::DoubleQuoted
-        } else if self.needs_quotes {
-            Style::SingleQuoted
-        } else {
-            Style::Plain
-        }
-    }
-
-    fn of(text: &str) -> Self {
-        let bytes = text.as_bytes();
-        // One pass without branches settles nearly all strings.
-        let (mut unusual, mut space, mut marks) = (false, false, false);
-        for &b in bytes {
-            unusual |= !(b' '..=b'~').contains(&b);
-            space |= b == b' ';
-            marks |= (b == b':') | (b == b'#');
-        }
-        let starts_badly = match bytes {
-            [b'-' | b'?'] | [b'-' | b'?', b' ', ..] => true,
-            [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => true,
-            [first, ..] if first.is_ascii_alphanumeric() => false,
-            [first, ..] => b" #,[]{}&*!|>'\"%@`".contains(first),
-            [] => false,
-        };
-        let mut traits = Self {
-            ascii: true,
-            space,
-            needs_quotes: starts_badly
-                || matches!(bytes.last(), Some(b' ' | b':'))
-                || (marks && space && (text.contains(": ") || text.contains(" #"))),
-            ..Self::default()
-        };
-        if unusual {
-            let mut previous = 'x';
-            for c in text.chars() {
-                traits.ascii &= c.is_ascii();
-                traits.newline |= c == '\n';
-                traits.line_break |= is_break(c);
-                traits.space_after_break |= c == ' ' && is_break(previous);
-                traits.needs_escapes |= !is_printable(c) || (previous == ' ' && is_break(c));
-                previous = c;
-            }
-            traits.needs_quotes |= traits.line_break;
-        }
-        traits
-    }
-}
-
-fn reads_as_another_type(text: &str) -> bool {
-    !matches!(resolve(text, Scalars::Kubectl), Resolved::Str(_)) || is_base_60(text)
-}
-
-/// YAML 1.1 reads `12:30` as 750.
-fn is_base_60(text: &str) -> bool {
-    let text = text.strip_prefix(['+', '-']).unwrap_or(text);
-    if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return false;
-    }
-    let digits = |part: &str| part.bytes().all(|b| b.is_ascii_digit() || b == b'_');
-    let sixtieth =
-        |part: &str| matches!(part.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9']);
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    whole.split_once(':').is_some_and(|(first, rest)| {
-        digits(first) && digits(fraction) && rest.split(':').all(sixtieth)
-    })
-}
-
-pub(super) fn is_printable(c: char) -> bool {
-    matches!(c, '\n' | ' '..='~' | '\u{A0}'..='\u{FFFD}') && c != '\u{FEFF}'
-}
-
-fn is_break(c: char) -> bool {
-    matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
-}
-
-/// The letters that may follow a backslash, and what they stand for.
-pub(super) const ESCAPES: [(char, char); 15] = [
-    ('n', '\n'),
-    ('"', '"'),
-    ('\\', '\\'),
-    ('t', '\t'),
-    ('r', '\r'),
-    ('0', '\0'),
-    ('a', '\x07'),
-    ('b', '\x08'),
-    ('v', '\x0B'),
-    ('f', '\x0C'),
-    ('e', '\x1B'),
-    ('N', '\u{85}'),
-    ('_', '\u{A0}'),
-    ('L', '\u{2028}'),
-    ('P', '\u{2029}'),
-];
-
-fn escape(c: char, out: &mut String) {
-    match (ESCAPES.iter().find(|(_, meant)| *meant == c), c as u32) {
-        (Some((letter, _)), _) => out.extend(['\\', *letter]),
-        (None, code @ ..=0xFF) => _ = write!(out, "\\x{code:02X}"),
-        (None, code @ ..=0xFFFF) => _ = write!(out, "\\u{code:04X}"),
-        (None, code) => _ = write!(out, "\\U{code:08X}"),
     }
 }

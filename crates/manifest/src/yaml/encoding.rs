@@ -33,7 +33,7 @@ pub fn decode(bytes: &[u8]) -> Result<Text, Error> {
 }
 
 /// Has no early exit, so that the compiler can check many bytes at once.
-fn has_unusual_byte(bytes: &[u8]) -> bool {
+pub(super) fn has_unusual_byte(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |found, &b| {
         let control = (b < b' ') & (b != b'\n') & (b != b'\t');
         found | control | (b == 0x7F) | (b == 0xC2) | (b == 0xBF)

@@ -10,6 +10,8 @@ mod json;
 mod key_order;
 mod node;
 mod parse;
+mod quoting;
+mod reprint;
 mod reread;
 mod scalar;
 #[cfg(test)]
@@ -24,6 +26,7 @@ pub use encoding::decode;
 pub use json::{built_json, from_json, to_json};
 pub use node::{Map, Node, Scalar, Seq, Style, Tag};
 pub use parse::{MAX_ALIAS_BYTES, MAX_DEPTH, documents, first_document};
+pub use reprint::reprint;
 pub use scalar::{Resolved, Scalars, format_float, resolve};
 use serde_json::Value;
 

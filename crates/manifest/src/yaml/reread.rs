@@ -3,7 +3,10 @@
 //! kustomize prints each object and parses it again on the way to JSON. That trip is not exact,
 //! and its slips reach the cluster, so they are reproduced here without making the trip.
 
-use super::emit::is_printable;
+use std::borrow::Cow;
+
+use super::encoding::{has_unusual_byte, is_forbidden};
+use super::quoting::is_printable;
 use super::{Error, Resolved, Scalar, Scalars, Style, Tag, resolve};
 
 impl Scalar {
@@ -50,7 +53,35 @@ impl Scalar {
     }
 }
 
-fn fits_a_block(text: &str) -> bool {
+/// kustomize parses its JSON as YAML to print it, and JSON leaves some control characters raw.
+pub(super) fn lose_controls(text: &mut Cow<str>, line: u32) -> Result<(), Error> {
+    if !has_unusual_byte(text.as_bytes()) {
+        return Ok(());
+    }
+    if let Some(c) = text.chars().find(|&c| c > '~' && is_forbidden(c)) {
+        return Err(Error::new(
+            line,
+            format!("a value holds the control character U+{:04X}", c as u32),
+        ));
+    }
+    let mut folded = String::new();
+    let mut rest = &**text;
+    while let Some(at) = rest.find('\u{85}') {
+        let after = rest[at..].trim_start_matches([' ', '\u{85}']);
+        let breaks = rest[at..rest.len() - after.len()].matches('\u{85}').count();
+        folded.push_str(rest[..at].trim_end_matches(' '));
+        folded.push_str(&if breaks == 1 {
+            " ".to_owned()
+        } else {
+            "\n".repeat(breaks - 1)
+        });
+        rest = after;
+    }
+    *text = (folded + rest).into();
+    Ok(())
+}
+
+pub(super) fn fits_a_block(text: &str) -> bool {
     !text.ends_with(' ')
         && !text.contains(" \n")
         && text.chars().all(|c| c == '\t' || is_printable(c))

@@ -49,6 +49,22 @@ pub fn first_document(
     Ok(document)
 }
 
+/// A comment outside brackets.
+pub(super) struct Comment<'a> {
+    pub text: &'a str,
+    pub line: u32,
+    pub column: usize,
+    pub is_alone: bool,
+}
+
+/// The comments of the first document, as far as it parses.
+pub(super) fn comments(text: &Text) -> Vec<Comment<'_>> {
+    let mut parser = Parser::new(text, 1, Scalars::Kustomize);
+    parser.comments = Some(Vec::new());
+    let _ = parser.document().and_then(|_| parser.skip_space());
+    parser.comments.unwrap_or_default()
+}
+
 struct Parser<'a> {
     source: &'a Text,
     text: &'a str,
@@ -69,6 +85,7 @@ struct Parser<'a> {
     /// The children of all open collections, so that each gets one allocation of the right size.
     items: Vec<Node>,
     entries: Vec<(Scalar, Node)>,
+    comments: Option<Vec<Comment<'a>>>,
 }
 
 impl<'a> Parser<'a> {
@@ -90,6 +107,7 @@ impl<'a> Parser<'a> {
             anchors: HashMap::new(),
             items: Vec::new(),
             entries: Vec::new(),
+            comments: None,
         }
     }
 
@@ -204,7 +222,7 @@ impl<'a> Parser<'a> {
                 }
                 b'#' => {
                     after_comment_line = indenting || self.pos == self.first_token;
-                    self.pos = self.line_end();
+                    self.skip_comment(after_comment_line);
                 }
                 b'\n' => {
                     self.next_line();
@@ -217,6 +235,19 @@ impl<'a> Parser<'a> {
             self.first_token = self.pos;
         }
         Ok(())
+    }
+
+    fn skip_comment(&mut self, is_alone: bool) {
+        let start = self.pos;
+        self.pos = self.line_end();
+        if let Some(comments) = self.comments.as_mut().filter(|_| start < self.pos) {
+            comments.push(Comment {
+                text: &self.text[start..self.pos],
+                line: self.line,
+                column: start - self.line_start,
+                is_alone,
+            });
+        }
     }
 
     fn descend(&mut self) -> Result<(), Error> {

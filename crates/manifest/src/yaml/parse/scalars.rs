@@ -2,7 +2,7 @@
 
 use super::anchors::NODE_BYTES;
 use super::{Parser, invalid};
-use crate::yaml::emit::ESCAPES;
+use crate::yaml::quoting::ESCAPES;
 use crate::yaml::{Error, Node, Scalar, Style, Tag, Text};
 
 #[derive(PartialEq)]
@@ -253,7 +253,7 @@ impl Parser<'_> {
                 .error("text follows | or > on the same line")
                 .hint("start it on the next line, or put the value in quotes"));
         }
-        self.pos = self.line_end();
+        self.skip_comment(false);
         Ok((chomp, step))
     }
 }
