@@ -5,10 +5,16 @@
 
 mod cluster;
 mod commands;
+mod disk;
+mod kustomize;
 mod objects;
 mod output;
+<<<<<<< HEAD
 mod serve;
 mod up;
+=======
+mod report;
+>>>>>>> cf03e1b (Add hawser kustomize)
 mod view;
 mod why;
 

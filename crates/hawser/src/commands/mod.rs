@@ -4,6 +4,7 @@ mod completions;
 mod controller;
 mod crds;
 mod get;
+mod kustomize;
 mod reconcile;
 mod resume;
 mod suspend;
@@ -40,6 +41,8 @@ enum Command {
     Suspend(suspend::Args),
     /// End a pause
     Resume(resume::Args),
+    /// Build a kustomization, as `kustomize build` does
+    Kustomize(kustomize::Args),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
     /// Print a completion script for a shell
@@ -71,6 +74,7 @@ impl Cli {
             Command::Reconcile(args) => block_on(reconcile::run(args)),
             Command::Suspend(args) => block_on(suspend::run(args)),
             Command::Resume(args) => block_on(resume::run(args)),
+            Command::Kustomize(args) => kustomize::run(args),
             Command::Crds(args) => crds::run(args),
             Command::Completions(args) => completions::run(args),
         }
