@@ -1,0 +1,175 @@
+//! Follows one workload's units and Deployments through two watches, so that waiting sends no request.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::{AsyncBufReadExt, TryStreamExt};
+use kube::Client;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::workload::{BASE_MARK, IMAGE, UNIT_VERSION, Workload, unit_name};
+use crate::rig::Collection;
+
+const DEADLINE: Duration = Duration::from_secs(900);
+
+#[derive(Default)]
+pub struct Seen {
+    /// The revision at which each unit is ready, if it is.
+    ready_at: HashMap<String, Option<String>>,
+    pods: HashMap<String, Template>,
+}
+
+impl Seen {
+    pub fn ready_at(&self, revision: &str) -> usize {
+        let units = self.ready_at.values().flatten();
+        units.filter(|it| *it == revision).count()
+    }
+
+    pub fn has_tag(&self, unit: usize, tag: u32) -> bool {
+        let pod = self.pods.get(&format!("{}-web", unit_name(unit)));
+        let container = pod.and_then(|pod| pod.spec.containers.first());
+        container.is_some_and(|it| it.image == format!("{IMAGE}:{tag}"))
+    }
+
+    pub fn with_base(&self, version: u32) -> usize {
+        let version = version.to_string();
+        let marks = self.pods.values();
+        let marks = marks.filter_map(|pod| pod.metadata.annotations.get(BASE_MARK));
+        marks.filter(|mark| **mark == version).count()
+    }
+}
+
+pub struct Observer {
+    seen: watch::Receiver<Seen>,
+    watches: JoinSet<Result<()>>,
+}
+
+impl Observer {
+    pub fn start(client: &Client, workload: &Workload) -> Self {
+        let (sender, seen) = watch::channel(Seen::default());
+        let units = Collection::new(UNIT_VERSION, "Kustomization", Some(workload.name));
+        let deployments = Collection::new("apps/v1", "Deployment", Some(workload.name));
+        let mut watches = JoinSet::new();
+        watches.spawn(follow(client.clone(), units, sender.clone(), note_unit));
+        watches.spawn(follow(client.clone(), deployments, sender, note_deployment));
+        Self { seen, watches }
+    }
+
+    /// When `holds` first does.
+    pub async fn until(&mut self, what: &str, holds: impl Fn(&Seen) -> bool) -> Result<Instant> {
+        tokio::select! {
+            waited = tokio::time::timeout(DEADLINE, self.seen.wait_for(holds)) => {
+                waited.with_context(|| format!("waited {DEADLINE:?} until {what}"))??;
+                Ok(Instant::now())
+            }
+            Some(ended) = self.watches.join_next() => {
+                ended?.and(Err(anyhow::anyhow!("a watch ended")))
+            }
+        }
+    }
+}
+
+/// A new watch begins with every object. Nothing is deleted, so it misses nothing.
+async fn follow<T: DeserializeOwned>(
+    client: Client,
+    collection: Collection,
+    seen: watch::Sender<Seen>,
+    note: fn(&mut Seen, T),
+) -> Result<()> {
+    let query = "watch=true&resourceVersion=0&allowWatchBookmarks=true";
+    loop {
+        let request = http::Request::get(format!("{}?{query}", collection.path()));
+        let body = client.request_stream(request.body(Vec::new())?).await?;
+        let mut lines = std::pin::pin!(body.lines());
+        while let Ok(Some(line)) = lines.try_next().await {
+            let event: Event = serde_json::from_str(&line)?;
+            if matches!(event.r#type, "ADDED" | "MODIFIED") {
+                let object = serde_json::from_str(event.object.get())?;
+                seen.send_modify(|seen| note(seen, object));
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+fn note_unit(seen: &mut Seen, Unit { metadata, status }: Unit) {
+    let mut conditions = status.conditions.iter();
+    let ready = conditions.any(|it| it.r#type == "Ready" && it.status == "True");
+    let revision = status.last_applied_revision.filter(|_| ready);
+    seen.ready_at.insert(metadata.name, revision);
+}
+
+fn note_deployment(seen: &mut Seen, Deployment { metadata, spec }: Deployment) {
+    seen.pods.insert(metadata.name, spec.template);
+}
+
+// Only the fields that are needed, since the observer shares the cores with what it measures.
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a serde_json::value::RawValue,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Unit {
+    metadata: Metadata,
+    status: UnitStatus,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct UnitStatus {
+    last_applied_revision: Option<String>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Deployment {
+    metadata: Metadata,
+    spec: DeploymentSpec,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct DeploymentSpec {
+    template: Template,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Template {
+    metadata: Metadata,
+    spec: PodSpec,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct PodSpec {
+    containers: Vec<Container>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    image: String,
+}

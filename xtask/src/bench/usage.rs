@@ -1,0 +1,97 @@
+//! The CPU time and memory of processes together with their children, from Linux's `/proc`.
+
+use std::fs;
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// The kernel reports in these whatever its own tick is.
+const TICKS_PER_SECOND: f64 = 100.0;
+const SAMPLE_PERIOD: Duration = Duration::from_millis(25);
+
+pub fn is_measurable() -> bool {
+    Path::new("/proc/thread-self/children").exists()
+}
+
+/// Includes children that have ended: the kernel adds their time to the parent that waits for them.
+pub fn cpu_seconds(processes: &[u32]) -> f64 {
+    let of =
+        |&id: &u32| ticks(&read(id, "stat")) as f64 / TICKS_PER_SECOND + cpu_seconds(&children(id));
+    processes.iter().map(of).sum()
+}
+
+/// Samples the resident memory of all the processes at once.
+pub struct PeakMemory {
+    stop: mpsc::Sender<()>,
+    sampler: JoinHandle<u64>,
+}
+
+impl PeakMemory {
+    pub fn watch(processes: Vec<u32>) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let sampler = std::thread::spawn(move || {
+            let mut peak = 0;
+            while stopped.recv_timeout(SAMPLE_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                peak = peak.max(processes.iter().copied().map(resident_kib).sum());
+            }
+            // The kernel knows of a peak between two samples, though only for each process alone.
+            let alone = processes.iter().map(|&id| status_kib(id, "VmHWM:"));
+            alone.fold(peak, u64::max)
+        });
+        Self { stop, sampler }
+    }
+
+    /// Call it while the processes still run.
+    pub fn mebibytes(self) -> f64 {
+        drop(self.stop);
+        self.sampler.join().expect("sampling does not panic") as f64 / 1024.0
+    }
+}
+
+fn resident_kib(id: u32) -> u64 {
+    let program = |id| fs::read_link(format!("/proc/{id}/exe")).ok();
+    // Until it has started its own program, a child reports its parent's memory.
+    let started = |&child: &u32| program(child) != program(id);
+    let children = children(id).into_iter().filter(started);
+    status_kib(id, "VmRSS:") + children.map(resident_kib).sum::<u64>()
+}
+
+fn children(id: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter();
+    let lists: String = threads
+        .flatten()
+        .flatten()
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let ids = lists.split_whitespace();
+    ids.filter_map(|id| id.parse().ok()).collect()
+}
+
+fn status_kib(id: u32, field: &str) -> u64 {
+    let status = read(id, "status");
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok())
+        .unwrap_or(0)
+}
+
+/// The sum of utime, stime, cutime and cstime.
+fn ticks(stat: &str) -> u64 {
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let times = after_name.split_whitespace().skip(11).take(4);
+    times.filter_map(|it| it.parse::<u64>().ok()).sum()
+}
+
+/// Empty if the process has just ended.
+fn read(id: u32, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ticks_include_ended_children_whatever_the_name_is() {
+        let stat = "7 (a) b) S 1 7 7 0 -1 4194304 90 80 70 60 1000 200 30 4 20 0 1 0 555";
+        assert_eq!(super::ticks(stat), 1234);
+    }
+}

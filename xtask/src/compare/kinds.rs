@@ -1,0 +1,155 @@
+//! The kinds that scenarios may use, and what each object has unless the scenario says otherwise.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::rig::Collection;
+
+pub struct Kind {
+    pub name: &'static str,
+    api_version: &'static str,
+    namespaced: bool,
+}
+
+pub const UNIT: Kind = namespaced("Kustomization", "kustomize.toolkit.fluxcd.io/v1");
+pub const SOURCE: Kind = namespaced("GitRepository", "source.toolkit.fluxcd.io/v1");
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+/// The kinds that units deliver. Each scenario has a `Widget` of its own, if it defines one.
+pub const DELIVERED: &[Kind] = &[
+    namespaced("ConfigMap", "v1"),
+    namespaced("Secret", "v1"),
+    namespaced("Service", "v1"),
+    namespaced("ServiceAccount", "v1"),
+    namespaced("Pod", "v1"),
+    namespaced("Deployment", "apps/v1"),
+    namespaced("Job", "batch/v1"),
+    namespaced("Role", RBAC),
+    namespaced("RoleBinding", RBAC),
+    namespaced("Widget", "__NS__.example.com/v1"),
+    global("Namespace", "v1"),
+    global("ClusterRole", RBAC),
+    global("PriorityClass", "scheduling.k8s.io/v1"),
+    global("CustomResourceDefinition", "apiextensions.k8s.io/v1"),
+    global(
+        "ValidatingWebhookConfiguration",
+        "admissionregistration.k8s.io/v1",
+    ),
+];
+
+const fn namespaced(name: &'static str, api_version: &'static str) -> Kind {
+    Kind {
+        name,
+        api_version,
+        namespaced: true,
+    }
+}
+
+const fn global(name: &'static str, api_version: &'static str) -> Kind {
+    Kind {
+        name,
+        api_version,
+        namespaced: false,
+    }
+}
+
+impl Kind {
+    pub fn collection(&self, scenario: &str, namespace: &str) -> Collection {
+        let api_version = self.api_version.replace("__NS__", scenario);
+        let namespace = self.namespaced.then_some(namespace);
+        Collection::new(&api_version, self.name, namespace)
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        self.namespaced
+    }
+}
+
+/// Where a scenario plays.
+pub struct Place {
+    pub namespace: String,
+    pub url: String,
+}
+
+impl Place {
+    /// The whole object that `Kind/name` and a merge patch over its defaults stand for.
+    pub fn object(&self, id: &str, patch: &Value) -> Result<Value> {
+        let (kind, name) = id.split_once('/').unwrap_or((id, ""));
+        let known = DELIVERED.iter().chain([&UNIT, &SOURCE]);
+        let kind = { known }
+            .find(|it| it.name == kind)
+            .with_context(|| format!("{id}: add this kind to kinds.rs"))?;
+        let mut object = json!({
+            "apiVersion": kind.api_version.replace("__NS__", &self.namespace),
+            "kind": kind.name,
+            "metadata": {"name": name},
+        });
+        if kind.namespaced {
+            object["metadata"]["namespace"] = json!(self.namespace);
+        }
+        if let Some(spec) = self.default_spec(kind.name, name) {
+            object["spec"] = spec;
+        }
+        merge(&mut object, patch);
+        Ok(object)
+    }
+
+    fn default_spec(&self, kind: &str, name: &str) -> Option<Value> {
+        let containers = json!([{"name": "main", "image": "example.com/app:1"}]);
+        Some(match kind {
+            "GitRepository" => {
+                json!({"interval": "10m", "url": self.url, "ref": {"branch": "main"}})
+            }
+            "Kustomization" => json!({
+                "interval": "10m",
+                "prune": true,
+                "path": format!("./{name}"),
+                "sourceRef": {"kind": "GitRepository", "name": "repo"},
+            }),
+            "Deployment" => json!({
+                "selector": {"matchLabels": {"app": name}},
+                "template": {
+                    "metadata": {"labels": {"app": name}},
+                    "spec": {"containers": containers},
+                },
+            }),
+            "Job" => json!({
+                "backoffLimit": 0,
+                "template": {"spec": {"restartPolicy": "Never", "containers": containers}},
+            }),
+            // The token's volume would get a random name.
+            "Pod" => json!({"automountServiceAccountToken": false, "containers": containers}),
+            "Service" => json!({"selector": {"app": name}, "ports": [{"port": 80}]}),
+            "CustomResourceDefinition" => json!({
+                "group": format!("{}.example.com", self.namespace),
+                "scope": "Namespaced",
+                "names": {"kind": "Widget", "plural": "widgets"},
+                "versions": [{
+                    "name": "v1",
+                    "served": true,
+                    "storage": true,
+                    "schema": {"openAPIV3Schema": {
+                        "type": "object",
+                        "x-kubernetes-preserve-unknown-fields": true,
+                    }},
+                }],
+            }),
+            _ => return None,
+        })
+    }
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match target.get_mut(key) {
+                    Some(_) if value.is_null() => drop(target.shift_remove(key)),
+                    Some(old) => merge(old, value),
+                    None => drop(target.insert(key.clone(), value.clone())),
+                }
+            }
+        }
+        (target, patch) => *target = patch.clone(),
+    }
+}

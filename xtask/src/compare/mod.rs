@@ -1,0 +1,151 @@
+//! `cargo xtask compare`: plays the same commits to hawser and to Flux, and compares the clusters.
+//!
+//! Flux is the oracle. A difference fails the run unless `intended.yaml` gives its reason.
+//! The format of the files in `scenarios/` is described in [`scenario`].
+
+mod difference;
+mod kinds;
+mod play;
+mod scenario;
+mod side;
+mod snapshot;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, stream};
+use tempfile::TempDir;
+use testkit::GitServer;
+
+use crate::rig::{self, Contender, Launch};
+use difference::Intended;
+use play::{Outcome, Stage};
+use scenario::Scenario;
+
+/// Flags that change a result, given to both sides so that scenarios can cover them.
+const FLAGS: &[&str] = &[
+    "--override-manager=legacy-tool",
+    "--custom-apply-stage-kinds=rbac.authorization.k8s.io/Role",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A directory with source-controller, kustomize-controller, flux, and their CRDs in crds/
+    #[arg(long, value_name = "DIR")]
+    flux_bin: PathBuf,
+
+    /// Play only these scenarios, with commas between
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    only: Vec<String>,
+
+    /// The binary to compare [default: a new debug build]
+    #[arg(long, value_name = "BIN")]
+    hawser: Option<PathBuf>,
+
+    /// How many scenarios to play at once
+    #[arg(long, default_value = "8", value_name = "N")]
+    jobs: std::num::NonZeroUsize,
+
+    /// Keep the controllers' logs in this directory
+    #[arg(long, value_name = "DIR")]
+    logs: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut scenarios = Scenario::all()?;
+    let names: Vec<_> = scenarios.iter().map(|it| it.name.clone()).collect();
+    for name in &args.only {
+        let known = names.join(", ");
+        ensure!(names.contains(name), "no scenario '{name}'; try: {known}");
+    }
+    scenarios.retain(|it| args.only.is_empty() || args.only.contains(&it.name));
+    let flux = Contender::flux(&args.flux_bin)?;
+    let binary = rig::hawser_binary(args.hawser.clone(), "dev")?;
+    rig::block_on(compare(
+        &args,
+        &scenarios,
+        flux,
+        Contender::Hawser { binary },
+    ))
+}
+
+async fn compare(
+    args: &Args,
+    scenarios: &[Scenario],
+    flux: Contender,
+    hawser: Contender,
+) -> Result<ExitCode> {
+    let started = Instant::now();
+    let scratch = TempDir::with_prefix("compare-")?;
+    let (flux_cluster, hawser_cluster) =
+        tokio::try_join!(rig::cluster_for(&flux), rig::cluster_for(&hawser))?;
+    let start = |contender: &Contender, cluster: &local::ControlPlane| {
+        contender.start(&Launch {
+            kubeconfig: &cluster.kubeconfig_path(),
+            logs: args.logs.as_deref().unwrap_or(scratch.path()),
+            flags: FLAGS,
+            requeue_dependency: "2s",
+        })
+    };
+    let mut flux_controllers = start(&flux, &flux_cluster)?;
+    let mut hawser_controller = start(&hawser, &hawser_cluster)?;
+    let stage = Stage {
+        flux: &flux_cluster,
+        hawser: &hawser_cluster,
+        git: GitServer::start(),
+        flux_cli: std::path::absolute(args.flux_bin.join("flux"))?,
+        home: scratch.path(),
+        intended: Intended::all()?,
+    };
+    let played = stream::iter(scenarios)
+        .map(async |scenario| {
+            let outcome = stage.play(scenario).await;
+            print_outcome(scenario, &outcome);
+            outcome
+        })
+        .buffer_unordered(args.jobs.get())
+        .collect::<Vec<_>>();
+    let outcomes = tokio::select! {
+        outcomes = played => outcomes,
+        death = flux_controllers.death() => return death,
+        death = hawser_controller.death() => return death,
+    };
+
+    let used: BTreeSet<_> = outcomes.iter().flat_map(|it| &it.intended).collect();
+    if !used.is_empty() {
+        println!("\nIntended differences that were seen:");
+    }
+    for &index in used {
+        let row = &stage.intended[index];
+        println!("  {}: {}\n      {}", row.scenario, row.field, row.reason);
+    }
+    let agreeing = outcomes.iter().filter(|it| it.agrees()).count();
+    let steps: usize = outcomes.iter().map(|it| it.steps).sum();
+    println!(
+        "\n{agreeing} of {} scenarios agree ({steps} steps, {} s)",
+        outcomes.len(),
+        started.elapsed().as_secs(),
+    );
+    Ok(ExitCode::from(u8::from(agreeing < outcomes.len())))
+}
+
+fn print_outcome(scenario: &Scenario, outcome: &Outcome) {
+    let verdict = match &outcome.error {
+        Some(_) => "BROKEN",
+        None if outcome.agrees() => "same",
+        None => "DIFFERS",
+    };
+    println!("{verdict:8}{}: {}", scenario.name, scenario.about);
+    for (step, differences) in &outcome.differences {
+        println!("  after \"{step}\"");
+        for difference in differences {
+            println!("{difference}");
+        }
+    }
+    if let Some(error) = &outcome.error {
+        println!("  {error:#}");
+    }
+}

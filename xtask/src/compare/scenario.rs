@@ -1,0 +1,120 @@
+//! Reads the files in `scenarios/`: one YAML document for each scenario.
+//!
+//! A scenario has a namespace of its name (`__NS__`), a repository (`__URL__`, whose first commit is
+//! `__FIRST__`) and the GitRepository `repo`. Other namespaces and cluster-wide objects are named
+//! `__NS__--something`. An object is written as `Kind/name: patch`, a merge patch over the defaults in
+//! [`super::kinds`]; the Kustomization `app`, for one, follows `./app` in `repo` and prunes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::kinds::Place;
+use crate::rig::{parse_yaml, yaml_stream};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub name: String,
+    pub about: String,
+    /// They become [`Step`]s once the placeholders are known.
+    pub steps: Vec<Value>,
+}
+
+/// The parts happen in the order of these fields, except that Kustomizations are
+/// written only once the sources have seen the commit.
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct Step {
+    pub name: String,
+    /// Git commands to run before the commit.
+    pub before: Vec<String>,
+    /// By path: text, objects by `Kind/name`, any other YAML, or null to remove it.
+    pub commit: Map<String, Value>,
+    /// Git commands to run after the commit. All branches and tags are then mirrored to the server.
+    pub git: Vec<String>,
+    /// Objects to apply server-side.
+    pub apply: Map<String, Value>,
+    /// Merge patches for live objects.
+    pub patch: Map<String, Value>,
+    /// The field manager of `apply` and `patch`.
+    pub manager: Option<String>,
+    pub delete: Vec<String>,
+    /// Arguments for Flux's CLI, and texts that it must print. Nothing else announces such a step.
+    pub flux: Map<String, Value>,
+    /// The reason that Flux gives for each unit or source that is not ready after this step.
+    /// All others must be ready, so that the sides cannot agree on a mistake in the scenario.
+    pub failing: BTreeMap<String, String>,
+}
+
+impl Scenario {
+    pub fn all() -> Result<Vec<Self>> {
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/compare/scenarios");
+        let files = std::fs::read_dir(directory)?.map(|entry| Ok(entry?.path()));
+        let mut files = files.collect::<Result<Vec<_>>>()?;
+        files.sort();
+        let mut scenarios = Vec::new();
+        for path in files {
+            let file = path.to_string_lossy();
+            for document in parse_yaml(&std::fs::read(&path)?, &file)? {
+                scenarios.push(serde_json::from_value(document).context(file.to_string())?);
+            }
+        }
+        Ok(scenarios)
+    }
+}
+
+impl Step {
+    pub fn read(step: &Value, place: &Place, first_commit: &str) -> Result<Self> {
+        let text = step
+            .to_string()
+            .replace("__NS__", &place.namespace)
+            .replace("__URL__", &place.url)
+            .replace("__FIRST__", first_commit);
+        serde_json::from_str(&text).with_context(|| format!("in the step {}", step["name"]))
+    }
+}
+
+/// The text of a file in [`Step::commit`], unless it is to be removed.
+pub fn file_text(content: &Value, place: &Place) -> Result<Option<String>> {
+    Ok(match content {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        Value::Object(objects) if objects.keys().all(|id| id.contains('/')) => {
+            let objects = objects.iter().map(|(id, patch)| place.object(id, patch));
+            Some(yaml_stream(objects.collect::<Result<Vec<_>>>()?))
+        }
+        other => Some(yaml_stream([other.clone()])),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scenario_can_be_read_and_has_a_namespace_of_its_own() {
+        let mut names = std::collections::BTreeSet::new();
+        for scenario in Scenario::all().unwrap() {
+            let name = scenario.name;
+            assert!(!name.contains("--") && names.insert(name.clone()), "{name}");
+            let place = Place {
+                namespace: name,
+                url: "http://127.0.0.1/repo.git".into(),
+            };
+            for step in &scenario.steps {
+                let step = Step::read(step, &place, "0").unwrap();
+                for content in step.commit.values() {
+                    file_text(content, &place).unwrap();
+                }
+                for (id, patch) in step.apply.iter().chain(&step.patch) {
+                    place.object(id, patch).unwrap();
+                }
+            }
+        }
+        assert!(!names.is_empty());
+    }
+}

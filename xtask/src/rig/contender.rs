@@ -1,0 +1,189 @@
+//! The command lines of hawser's and Flux's controllers. Every listener is on loopback or off.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use tools::Watchdog;
+
+use super::{existing, parse_yaml};
+
+const SHARED_MEMORY: &str = "/dev/shm";
+const QUOTED_LOG_LINES: usize = 15;
+
+pub enum Contender {
+    Hawser {
+        binary: PathBuf,
+    },
+    /// The port outlives a restart, as the address of Flux's Service does.
+    Flux {
+        directory: PathBuf,
+        storage_port: u16,
+    },
+}
+
+pub struct Launch<'a> {
+    pub kubeconfig: &'a Path,
+    /// Where each process appends to `<name>.log`.
+    pub logs: &'a Path,
+    /// For `hawser controller` and Flux's kustomize-controller alike.
+    pub flags: &'a [&'a str],
+    /// How long Flux waits before it looks at an unready dependency again.
+    pub requeue_dependency: &'a str,
+}
+
+impl Contender {
+    pub fn flux(directory: &Path) -> Result<Self> {
+        for part in ["source-controller", "kustomize-controller", "crds"] {
+            existing(&directory.join(part))?;
+        }
+        Ok(Self::Flux {
+            directory: existing(directory)?,
+            storage_port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Hawser { .. } => "hawser",
+            Self::Flux { .. } => "Flux",
+        }
+    }
+
+    pub fn crds(&self) -> Result<Vec<Value>> {
+        match self {
+            Self::Hawser { binary } => {
+                let output = command(binary).arg("crds").output()?;
+                let complaint = String::from_utf8_lossy(&output.stderr);
+                ensure!(output.status.success(), "`hawser crds` failed: {complaint}");
+                parse_yaml(&output.stdout, "hawser crds")
+            }
+            Self::Flux { directory, .. } => {
+                let mut crds = Vec::new();
+                for entry in fs::read_dir(directory.join("crds"))? {
+                    let path = entry?.path();
+                    crds.extend(parse_yaml(&fs::read(&path)?, &path.to_string_lossy())?);
+                }
+                Ok(crds)
+            }
+        }
+    }
+
+    /// Starts the controllers with an empty disk.
+    pub fn start(&self, launch: &Launch) -> Result<Controllers> {
+        let mut controllers = Controllers::new()?;
+        let disk = controllers.disk.path().to_owned();
+        match self {
+            Self::Hawser { binary } => {
+                let mut hawser = command(binary);
+                hawser.args(["controller", "--listen=127.0.0.1:0"]);
+                hawser.arg("--kubeconfig").arg(launch.kubeconfig);
+                hawser.arg("--state-dir").arg(disk.join("state"));
+                controllers.spawn("hawser", hawser.args(launch.flags), launch)?;
+            }
+            Self::Flux {
+                directory,
+                storage_port,
+            } => {
+                let memory = controllers.memory.path().to_owned();
+                let flux = |name: &str| {
+                    let mut command = command(&directory.join(name));
+                    command
+                        .args(["--metrics-addr=0", "--health-addr=0", "--concurrent=20"])
+                        .args(["--requeue-dependency", launch.requeue_dependency])
+                        .env("KUBECONFIG", launch.kubeconfig)
+                        .env("RUNTIME_NAMESPACE", "default")
+                        .env("TMPDIR", &memory);
+                    command
+                };
+                let (storage, address) = (disk.join("data"), format!("127.0.0.1:{storage_port}"));
+                fs::create_dir(&storage)?;
+                let mut source = flux("source-controller");
+                source.arg("--storage-path").arg(storage);
+                source.args(["--storage-addr", &address, "--storage-adv-addr", &address]);
+                controllers.spawn("source-controller", &mut source, launch)?;
+                let mut kustomize = flux("kustomize-controller");
+                controllers.spawn("kustomize-controller", kustomize.args(launch.flags), launch)?;
+            }
+        }
+        Ok(controllers)
+    }
+}
+
+/// Running controllers. They end when this is dropped, or when this process ends.
+pub struct Controllers {
+    watchdog: Watchdog,
+    processes: Vec<(Child, PathBuf)>,
+    disk: TempDir,
+    memory: TempDir,
+}
+
+impl Controllers {
+    fn new() -> Result<Self> {
+        let memory = TempDir::with_prefix_in("controllers-", SHARED_MEMORY).or_else(|_| {
+            eprintln!("note: {SHARED_MEMORY} is not usable, so temporary files go to disk");
+            TempDir::with_prefix("controllers-")
+        })?;
+        Ok(Self {
+            watchdog: Watchdog::new(),
+            processes: Vec::new(),
+            disk: TempDir::with_prefix("controllers-")?,
+            memory,
+        })
+    }
+
+    fn spawn(&mut self, name: &str, command: &mut Command, launch: &Launch) -> Result<()> {
+        fs::create_dir_all(launch.logs)?;
+        let path = launch.logs.join(format!("{name}.log"));
+        let log = File::options().create(true).append(true).open(&path)?;
+        command.env("HOME", self.disk.path());
+        command.stdout(log.try_clone()?).stderr(log);
+        let child = self.watchdog.spawn(command);
+        let child = child.with_context(|| format!("cannot start {name}"))?;
+        self.processes.push((child, path));
+        Ok(())
+    }
+
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.processes.iter().map(|(child, _)| child.id()).collect()
+    }
+
+    /// Resolves only if a controller ends, with the end of its log.
+    pub async fn death<T>(&mut self) -> Result<T> {
+        loop {
+            for (child, log) in &mut self.processes {
+                if let Some(status) = child.try_wait()? {
+                    self.watchdog.forget(child.id());
+                    let text = fs::read_to_string(&log).unwrap_or_default();
+                    let lines: Vec<_> = text.lines().collect();
+                    let end = lines[lines.len().saturating_sub(QUOTED_LOG_LINES)..].join("\n");
+                    bail!("a controller ended ({status}); {}:\n{end}", log.display());
+                }
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    }
+}
+
+impl Drop for Controllers {
+    fn drop(&mut self) {
+        self.watchdog.kill_all();
+        for (child, _) in &mut self.processes {
+            self.watchdog.forget(child.id());
+            let _ = child.wait();
+        }
+    }
+}
+
+fn command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .stdin(Stdio::null());
+    command
+}
