@@ -45,6 +45,8 @@ pub struct Deletion<'a> {
     pub path: String,
     pub seen: &'a Seen,
     pub cause: Cause,
+    /// Something still wanted that would go with it.
+    pub takes_along: Option<&'a ObjectId>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -53,7 +55,7 @@ pub enum Verdict {
     /// Not ours to delete, now or later.
     Keep,
     Paused(Pause),
-    Hold(&'static str),
+    Hold(String),
 }
 
 pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
@@ -63,6 +65,7 @@ pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
         path,
         seen,
         cause,
+        takes_along,
     } = deletion;
     let conventions = &unit.conventions;
     let protected = match cause {
@@ -71,7 +74,11 @@ pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
         }
         Cause::Replace => false,
     };
-    if protected || seen.marks.has_any(&conventions.ignore) {
+    let defines_our_kind = id
+        .kind
+        .is("apiextensions.k8s.io", "CustomResourceDefinition")
+        && conventions.own_crds.iter().any(|name| **name == *id.name);
+    if protected || defines_our_kind || seen.marks.has_any(&conventions.ignore) {
         return Verdict::Keep;
     }
     if let Some(pause) = seen.marks.pause().filter(|pause| pause.holds_at(now)) {
@@ -79,7 +86,15 @@ pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
     }
     let holds_data = id.kind.is("", "PersistentVolumeClaim") || id.kind.is("", "PersistentVolume");
     if holds_data && cause == Cause::Replace {
-        return Verdict::Hold("replacing it would lose its data; revert, or delete it yourself");
+        return Verdict::Hold(
+            "replacing it would lose its data; revert, or delete it yourself".to_owned(),
+        );
+    }
+    if let Some(wanted) = takes_along {
+        let advice = "remove that too, or switch pruning off on this object";
+        return Verdict::Hold(format!(
+            "deleting it would take along {wanted}, which is still wanted; {advice}"
+        ));
     }
     Verdict::Allow(Permit {
         path,
@@ -140,6 +155,7 @@ mod tests {
                 path: String::new(),
                 seen: &seen,
                 cause,
+                takes_along: None,
             };
             let verdict = format!("{:?}", judge(deletion, now));
             assert!(

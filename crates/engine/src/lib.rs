@@ -19,7 +19,7 @@ mod worker;
 
 pub use desired::{Screen, Screened};
 pub use engine::{Engine, Event, Fetcher, Options, UnitHandle, UnitState};
-pub use graph::{Revision, SourceState};
+pub use graph::{BROKEN_PEER, Revision, SourceState};
 pub use live::ConfigWatch;
 pub use marks::{Pause, SUSPENDED_UNTIL, Switch};
 pub use report::{

@@ -145,10 +145,12 @@ impl fmt::Display for Change {
 pub struct Stored {
     pub inventory: Inventory,
     pub seal: Option<String>,
-    /// The revision that the unit was ready at, if it was ready.
-    pub ready_at: Option<Arc<str>>,
+    /// The last revision that the unit was ready at.
+    pub applied: Option<Arc<str>>,
+    pub ready: bool,
     pub failed_in: Option<Phase>,
-    pub prune_pending: bool,
+    /// A broken unit was holding a prune.
+    pub prune_held: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

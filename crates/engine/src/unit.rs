@@ -165,6 +165,8 @@ pub struct Conventions {
     pub field_manager: &'static str,
     /// The kinds whose objects are units themselves.
     pub unit_kinds: Vec<GroupKind>,
+    /// The names of the dialect's CRDs. Deleting one would tear down every unit.
+    pub own_crds: Vec<String>,
     /// Covers the keys of the owner labels and of all switches.
     pub mark_prefix: &'static str,
     /// Neither applied nor pruned.
@@ -196,6 +198,7 @@ pub(crate) mod sample {
         let conventions = Conventions {
             field_manager: "us",
             unit_kinds: vec![GroupKind::new("", "Unit")],
+            own_crds: Vec::new(),
             mark_prefix: "test/",
             ignore: switch("test/ignore"),
             keep: switch("test/keep"),

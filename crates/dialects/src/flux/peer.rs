@@ -9,19 +9,24 @@ use serde_json::Value;
 
 const REPLACED_CONTROLLERS: [&str; 2] = ["source-controller", "kustomize-controller"];
 
+pub fn own_crds() -> Vec<String> {
+    let served = [
+        super::git_repository::resource(),
+        super::kustomization::resource(),
+    ];
+    served
+        .iter()
+        .map(|resource| format!("{}.{}", resource.plural, resource.kind.group))
+        .collect()
+}
+
 pub fn screen(object: &mut Value) -> Option<Screened> {
     let id = ObjectId::of(object)?;
     let is_ours = if id
         .kind
         .is("apiextensions.k8s.io", "CustomResourceDefinition")
     {
-        let served = [
-            super::git_repository::resource(),
-            super::kustomization::resource(),
-        ];
-        served
-            .iter()
-            .any(|kind| *id.name == format!("{}.{}", kind.plural, kind.kind.group))
+        own_crds().iter().any(|name| **name == *id.name)
     } else {
         id.kind.is("apps", "Deployment") && runs_replaced_controller(object)
     };

@@ -49,6 +49,11 @@ impl ApiError {
         self.code == 404
     }
 
+    /// The URL of the kind is unknown, at this version at least. Any other 404 names an object.
+    pub fn is_kind_missing(&self) -> bool {
+        self.is_not_found() && !self.message.ends_with("\" not found")
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.code == 409
     }
@@ -103,10 +108,14 @@ impl Api {
 
     /// `None` if the object does not exist.
     pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
-        match self.json(self.request(Method::GET, path), Vec::new()).await {
+        match self.read(path).await {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    pub(crate) async fn read(&self, path: &str) -> Result<Value, ApiError> {
+        self.json(self.request(Method::GET, path), Vec::new()).await
     }
 
     pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<Value, ApiError> {

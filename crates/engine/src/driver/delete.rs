@@ -1,6 +1,7 @@
 //! Asks the guard about one object, and deletes it if allowed.
 
 use jiff::Timestamp;
+use manifest::ObjectId;
 
 use crate::cluster::{Api, ApiError};
 use crate::guard::{self, Cause, Deletion, Verdict};
@@ -11,7 +12,7 @@ use crate::unit::Unit;
 /// A controller that writes status all the time can outrun the precondition.
 const TRIES: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Removal {
     /// We deleted it just now. Finalizers may keep it for a while.
     Deleted,
@@ -19,7 +20,7 @@ pub enum Removal {
     Gone,
     Kept,
     Paused(Pause),
-    Held(&'static str),
+    Held(String),
 }
 
 pub async fn remove(
@@ -27,6 +28,7 @@ pub async fn remove(
     tracked: &Tracked,
     unit: &Unit,
     cause: Cause,
+    takes_along: Option<&ObjectId>,
 ) -> Result<Removal, ApiError> {
     tracked.learn(api).await?;
     let mut tries = 1;
@@ -41,6 +43,7 @@ pub async fn remove(
             path: tracked.path(),
             seen,
             cause,
+            takes_along,
         };
         let permit = match guard::judge(deletion, Timestamp::now()) {
             Verdict::Keep => return Ok(Removal::Kept),

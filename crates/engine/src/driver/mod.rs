@@ -33,7 +33,7 @@ pub enum StepResult {
     Written(Arc<Seen>),
     /// Deleted to make way. It is created again once it is gone.
     Replacing,
-    Held(&'static str),
+    Held(String),
     Refused(Refusal),
     /// Another object of the stage was refused.
     NotTried,
@@ -44,19 +44,14 @@ pub struct Refusal {
     pub message: String,
     /// It may pass soon as it is. Other objects go ahead, since they may be what it waits for.
     pub transient: bool,
-    /// The server no longer knows the URL of the object's kind.
-    pub kind_missing: bool,
 }
 
 impl Refusal {
     pub fn of(error: &ApiError, object: &Desired) -> Self {
         let message = format!("{object}: {}", object.mask(&error.message));
-        // Any other 404 names what is missing, such as the namespace.
-        let kind_missing = error.is_not_found() && !error.message.ends_with("\" not found");
         Self {
             message,
             transient: error.is_transient(),
-            kind_missing,
         }
     }
 
@@ -64,7 +59,6 @@ impl Refusal {
         Self {
             message: format!("{object}: {cause}"),
             transient: false,
-            kind_missing: false,
         }
     }
 }
@@ -210,7 +204,11 @@ impl Driver<'_> {
             );
             match self.api.patch(&path, how, manager, body).await {
                 Err(error) if object.drop_fields_unknown_to(&error.message) => {}
-                answer => return answer.map(|answer| (answer, live)),
+                Err(error) => {
+                    task.tracked.note_refusal(&error);
+                    return Err(error);
+                }
+                Ok(answer) => return Ok((answer, live)),
             }
         }
     }
@@ -247,7 +245,7 @@ impl Driver<'_> {
 
     async fn make_way(&self, task: &Task<'_>) -> Result<StepResult, ApiError> {
         Ok(
-            match remove(self.api, task.tracked, self.unit, Cause::Replace).await? {
+            match remove(self.api, task.tracked, self.unit, Cause::Replace, None).await? {
                 Removal::Held(reason) => StepResult::Held(reason),
                 Removal::Kept | Removal::Paused(_) => StepResult::NotTried,
                 Removal::Deleted | Removal::Terminating | Removal::Gone => StepResult::Replacing,

@@ -16,7 +16,7 @@ use manifest::{Digest, ObjectId, Tree};
 pub use order::{Dependant, Needs};
 use ownership::Parties;
 pub use ownership::{Claim, Wanted};
-pub use prune_gate::{Child, Hold};
+pub use prune_gate::{BROKEN_PEER, Child, Hold};
 use tokio::sync::Notify;
 
 use crate::report::{Inventory, Phase, Stored};
@@ -24,6 +24,7 @@ use crate::unit::Unit;
 
 /// Counts the revisions published over all sources. Zero is the time before this process.
 pub type Epoch = u64;
+const FIRST_EPOCH: Epoch = 1;
 
 #[derive(Clone)]
 pub struct Revision {
@@ -59,6 +60,12 @@ struct Node {
     wanted: Option<Arc<Wanted>>,
     rendered: Option<Basis>,
     broken_since: Option<Epoch>,
+    /// The first revision of its source that no good render has covered.
+    behind_since: Option<Epoch>,
+    /// When its spec last changed.
+    specified_at: Epoch,
+    /// The revision that the last run had applied.
+    resumed_from: Option<Arc<str>>,
     children: Vec<(ObjectId, Child)>,
     /// What the last outcome was about.
     concluded: Option<Basis>,
@@ -73,6 +80,8 @@ pub struct Graph {
     sources: HashMap<ObjectId, (Epoch, SourceState)>,
     nodes: HashMap<ObjectId, Node>,
     by_source: HashMap<ObjectId, HashSet<ObjectId>>,
+    /// The units that have not tried to render yet, so that anything may be theirs.
+    newcomers: HashSet<ObjectId>,
     parties: HashMap<ObjectId, Parties>,
     /// Who waits for a change in each unit. It need not exist yet.
     waiting: HashMap<ObjectId, HashSet<ObjectId>>,
@@ -92,11 +101,12 @@ impl Graph {
             Some(state) => self.sources.insert(source.clone(), (self.epoch, state)),
             None => self.sources.remove(source),
         };
-        self.by_source
-            .get(source)
-            .into_iter()
-            .flatten()
-            .for_each(|unit| self.wake(unit));
+        for id in self.by_source.get(source).into_iter().flatten() {
+            if let Some(node) = self.nodes.get_mut(id) {
+                node.behind_since.get_or_insert(self.epoch);
+                node.waker.notify_one();
+            }
+        }
     }
 
     pub fn source(&self, source: &ObjectId) -> (Epoch, SourceState) {
@@ -122,11 +132,15 @@ impl Graph {
             rendered: None,
             broken_since: matches!(stored.failed_in, Some(Phase::Source | Phase::Render))
                 .then_some(0),
+            behind_since: Some(FIRST_EPOCH),
+            specified_at: self.epoch,
+            resumed_from: stored.applied.clone(),
             children: Vec::new(),
             concluded: None,
-            ready_at: stored.ready_at.clone(),
+            ready_at: stored.applied.clone().filter(|_| stored.ready),
         };
         self.nodes.insert(id.clone(), node);
+        self.newcomers.insert(id.clone());
         self.set_saved(&id, Arc::new(stored.inventory.clone()));
         self.announce(&id);
     }
@@ -137,6 +151,9 @@ impl Graph {
             return;
         };
         let old = std::mem::replace(&mut node.unit, unit.clone());
+        if unit.generation != old.generation {
+            node.specified_at = self.epoch;
+        }
         self.leave_source(&old);
         self.by_source
             .entry(unit.source.clone())
@@ -151,6 +168,7 @@ impl Graph {
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
+        self.newcomers.remove(id);
         self.set_wanted(id, None);
         self.set_saved(id, Arc::default());
         if let Some(node) = self.nodes.remove(id) {
@@ -184,14 +202,28 @@ impl Graph {
         self.nodes.keys()
     }
 
-    /// Records a render. `None` stands for one that failed.
-    pub fn set_rendered(&mut self, id: &ObjectId, basis: Basis, wanted: Option<Arc<Wanted>>) {
+    /// Records a render. A `broken` one may still tell some of what the unit wants.
+    pub fn set_rendered(
+        &mut self,
+        id: &ObjectId,
+        basis: Basis,
+        wanted: Option<Arc<Wanted>>,
+        broken: bool,
+    ) {
+        let Some(present) = self.nodes.get(id).map(|node| self.basis(node)) else {
+            return;
+        };
         let Some(node) = self.nodes.get_mut(id) else {
             return;
         };
-        let broken_since = wanted
-            .is_none()
-            .then(|| node.broken_since.unwrap_or(basis.epoch));
+        self.newcomers.remove(id);
+        if !broken {
+            node.behind_since = (basis.epoch != present.epoch).then_some(basis.epoch + 1);
+        }
+        let broken_since = broken.then(|| {
+            node.broken_since
+                .unwrap_or(basis.epoch.max(node.specified_at))
+        });
         if (node.rendered, node.broken_since) != (Some(basis), broken_since) {
             (node.rendered, node.broken_since) = (Some(basis), broken_since);
             self.announce(id);

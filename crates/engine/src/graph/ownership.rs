@@ -67,7 +67,10 @@ impl Graph {
                 continue;
             } else if !self.has_rendered(other) {
                 return Claim::Undecided(id.clone());
-            } else if wish.flatten().copied().flatten() == wish_of(mine, object) {
+            } else if wish.flatten().copied().flatten() == wish_of(mine, object)
+                // What its owner would render is unknown, but Namespaces are shared all the time.
+                || (wish.is_none() && object.kind.is("", "Namespace"))
+            {
                 return Claim::Shared(id.clone());
             } else {
                 return Claim::Taken(id.clone());
@@ -105,7 +108,12 @@ impl Graph {
 
     /// Another unit that wants the object, and whether its stored inventory lists it yet.
     pub fn heir(&self, me: &ObjectId, object: &ObjectId) -> Option<(&ObjectId, bool)> {
-        self.others(&self.parties.get(object)?.wanters, me)
+        let parties = self.parties.get(object)?;
+        let may_want = self
+            .others(&parties.holders, me)
+            .filter(|other| other.wanted.is_none());
+        self.others(&parties.wanters, me)
+            .chain(may_want)
             .filter(|other| !self.is_leaving(&other.unit.id))
             .map(|other| {
                 let insists = wish_of(other, object).is_some();
@@ -120,8 +128,11 @@ impl Graph {
     }
 
     fn is_leaving_within(&self, id: &ObjectId, depth: usize) -> bool {
-        if self.nodes.get(id).is_some_and(|node| node.unit.deleting) {
-            return true;
+        match self.nodes.get(id) {
+            Some(node) if node.unit.deleting => return true,
+            // A root that renders itself needs no parent.
+            Some(node) if wish_of(node, id).is_some() && self.has_rendered(node) => return false,
+            _ => {}
         }
         let Some(parties) = self.parties.get(id).filter(|_| depth > 0) else {
             return false;

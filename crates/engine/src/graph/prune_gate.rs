@@ -2,7 +2,10 @@
 
 use manifest::ObjectId;
 
-use super::{Epoch, Graph, Node};
+use super::{Epoch, FIRST_EPOCH, Graph, Node};
+
+/// In the notice of a prune that a broken unit holds. A restart reads it back from the status.
+pub const BROKEN_PEER: &str = "no longer renders";
 
 /// A unit that another one renders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,18 +43,60 @@ impl Graph {
         }
     }
 
+    /// The earliest revision that can have made an object of the unit's next render stale.
+    pub fn behind_since(&self, id: &ObjectId) -> Option<Epoch> {
+        self.nodes.get(id)?.behind_since
+    }
+
+    /// A unit or a wanted object that deleting the namespace would take along.
+    pub fn resident(&mut self, me: &ObjectId, namespace: &str) -> Option<ObjectId> {
+        let staying = self
+            .nodes
+            .values()
+            .filter(|node| !self.is_leaving(&node.unit.id));
+        let (resident, unit) = staying
+            .filter_map(|node| {
+                let wanted = node.wanted.iter().flat_map(|wanted| wanted.keys());
+                let inside = wanted
+                    .chain([&node.unit.id])
+                    .filter(|id| &*id.namespace == namespace);
+                Some((inside.min()?.clone(), node.unit.id.clone()))
+            })
+            .min()?;
+        self.wait_for(me, &unit);
+        Some(resident)
+    }
+
+    /// A leaving child that needs its account to delete its objects.
+    pub fn leaving_tenant(&mut self, me: &ObjectId) -> Option<ObjectId> {
+        let children = self.nodes.get(me)?.held.iter().filter(|id| *id != me);
+        let tenants = children.filter(|id| {
+            self.nodes
+                .get(id)
+                .is_some_and(|node| node.unit.acting_as.is_some())
+        });
+        let tenant = tenants.filter(|id| self.is_leaving(id)).min()?.clone();
+        self.wait_for(me, &tenant);
+        Some(tenant)
+    }
+
     /// The widest hold on the unit's prune.
     pub fn prune_hold(&mut self, me: &ObjectId) -> Option<Hold> {
-        let source = &self.nodes.get(me)?.unit.source;
-        let on_source = self
-            .by_source
-            .get(source)?
-            .iter()
-            .filter_map(|id| self.nodes.get(id));
-        let (since, awaited, node, what) = on_source
+        let mine = self.nodes.get(me)?;
+        let (since, awaited, node, what) = (self.by_source.get(&mine.unit.source)?.iter())
+            .chain(mine.children.iter().map(|(child, _)| child))
+            .chain(&self.newcomers)
+            .filter_map(|id| self.nodes.get(id))
             .chain(self.parents(me))
             .filter_map(|node| {
                 let (since, awaited, what) = self.unsettled(node)?;
+                // If the last run got no further with us than with it, one commit stopped both.
+                let in_step = mine.resumed_from.is_some() && mine.resumed_from == node.resumed_from;
+                let since = if in_step {
+                    since.max(FIRST_EPOCH)
+                } else {
+                    since
+                };
                 (!self.is_leaving(&node.unit.id)).then_some((since, awaited, node, what))
             })
             .max_by_key(|(since, awaited, ..)| (*since, *awaited))?;
@@ -79,9 +124,7 @@ impl Graph {
                     .then_some((Epoch::MAX, id, "has just applied"))
             }
         });
-        let broken = node
-            .broken_since
-            .map(|since| (since, id, "no longer renders"));
+        let broken = node.broken_since.map(|since| (since, id, BROKEN_PEER));
         children.chain(broken).max_by_key(|(since, ..)| *since)
     }
 

@@ -62,11 +62,13 @@ impl World {
             &id("Unit", name),
             self.basis(),
             Some(Arc::new(wanted.collect())),
+            false,
         );
     }
 
     fn fail(&mut self, name: &str) {
-        self.0.set_rendered(&id("Unit", name), self.basis(), None);
+        self.0
+            .set_rendered(&id("Unit", name), self.basis(), None, true);
     }
 
     fn claim(&mut self, name: &str, what: &str) -> Claim {
@@ -175,4 +177,56 @@ fn a_dependency_cycle_is_named() {
     }));
     let cycle = "dependency cycle: shop/a -> shop/b -> shop/a";
     assert_eq!(world.0.needs(&a, "0"), Needs::Unmet(cycle.to_owned()));
+}
+
+#[test]
+fn a_unit_that_skips_revisions_is_behind_since_the_first_of_them() {
+    let mut world = World::of(&[("a", &["x"])]);
+    let first = world.commit();
+    world.fail("a");
+    world.commit();
+    assert_eq!(world.0.behind_since(&id("Unit", "a")), Some(first));
+    world.render("a", &[]);
+    assert_eq!(world.0.behind_since(&id("Unit", "a")), None);
+}
+
+#[test]
+fn after_a_restart_a_broken_unit_holds_the_prunes_of_those_that_stopped_with_it() {
+    for (applied, since) in [("same", FIRST_EPOCH), ("older", 0)] {
+        let mut world = World::of(&[]);
+        for (name, applied, failed_in) in [("a", "same", None), ("b", applied, Some(Phase::Render))]
+        {
+            let stored = Stored {
+                applied: Some(applied.into()),
+                failed_in,
+                ..Stored::default()
+            };
+            world.0.add(Arc::new(unit(name)), Arc::default(), &stored);
+        }
+        world.render("a", &[]);
+        world.fail("b");
+        assert_eq!(world.held_since("a"), Some(since));
+    }
+}
+
+#[test]
+fn a_unit_on_another_source_keeps_what_it_lists_until_it_renders() {
+    let mut world = World::of(&[("a", &["x"])]);
+    let stored = Stored {
+        inventory: [(object("x"), "v1".into())].into(),
+        ..Stored::default()
+    };
+    world.0.add(
+        Arc::new(Unit {
+            source: id("Source", "other"),
+            ..unit("b")
+        }),
+        Arc::default(),
+        &stored,
+    );
+    assert_eq!(world.held_since("a"), Some(Epoch::MAX));
+    assert_eq!(
+        world.0.heir(&id("Unit", "a"), &object("x")),
+        Some((&id("Unit", "b"), true))
+    );
 }

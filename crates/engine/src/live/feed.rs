@@ -62,7 +62,10 @@ async fn follow_namespace(kind: Arc<Kind>, namespace: Arc<str>) {
 /// Asks the server for one object, and records the answer.
 pub(super) async fn read(kind: &Kind, api: &Api, id: &ObjectId) -> Result<Option<Value>, ApiError> {
     let clock = kind.objects.lock().clock;
-    let object = api.get(&kind.resource.path(id)).await?;
+    let object = match api.read(&kind.resource.path(id)).await {
+        Err(error) if error.is_not_found() && !error.is_kind_missing() => None,
+        answer => Some(answer.inspect_err(|error| kind.note_refusal(error))?),
+    };
     let key = kind.key(&id.namespace, &id.name);
     let live = object.as_ref().map_or(Live::Absent, |object| {
         Live::Present(Arc::new(kind.describe(key, object)))
@@ -158,6 +161,18 @@ impl Feed<'_> {
             WatchEvent::Deleted(raw) => self.change(raw, false),
             WatchEvent::Interrupted(error) => {
                 tracing::debug!(kind = %self.kind.resource.kind.kind, %error, "watch interrupted");
+                // Only after a list has worked: a new kind is listed by discovery a moment early.
+                if error.is_kind_missing()
+                    && objects.lock().censuses.remove(&self.namespace).is_some()
+                {
+                    self.kind.note_refusal(error);
+                    objects
+                        .lock()
+                        .slots
+                        .values()
+                        .flat_map(|slot| &slot.wakers)
+                        .for_each(|waker| waker.notify_one());
+                }
                 self.set_current(false);
                 self.kind.listed.send_replace(true);
             }

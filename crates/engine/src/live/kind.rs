@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use manifest::ObjectId;
 use parking_lot::Mutex;
@@ -15,7 +16,7 @@ use tokio::task::JoinHandle;
 use super::config::ConfigCache;
 use super::feed;
 use super::seen::{Interests, Live, Seen};
-use crate::cluster::{Api, Detail, Resource};
+use crate::cluster::{Api, ApiError, Detail, Resource};
 use crate::unit::HealthRule;
 
 /// Stands for a namespace and a name.
@@ -142,10 +143,21 @@ pub(super) struct Kind {
     pub namespaces: watch::Sender<BTreeSet<Arc<str>>>,
     /// Turns true when the first list has ended or failed.
     pub listed: watch::Sender<bool>,
+    /// The server has stopped serving the kind at this version. Trackers must start afresh.
+    pub vanished: AtomicBool,
     hashers: [RandomState; 2],
 }
 
 impl Kind {
+    pub fn has_vanished(&self) -> bool {
+        self.vanished.load(Ordering::SeqCst)
+    }
+
+    pub fn note_refusal(&self, error: &ApiError) {
+        self.vanished
+            .fetch_or(error.is_kind_missing(), Ordering::SeqCst);
+    }
+
     /// `None` if nobody tracks the object.
     pub fn rules_for(&self, key: Key) -> Option<Vec<Arc<dyn HealthRule>>> {
         self.objects
@@ -196,6 +208,7 @@ impl KindView {
             objects: Mutex::default(),
             namespaces: watch::Sender::default(),
             listed: watch::Sender::new(false),
+            vanished: AtomicBool::new(false),
             hashers: Default::default(),
         });
         Arc::new(Self {

@@ -53,6 +53,7 @@ impl LiveView {
         let view = kinds
             .get(resource)
             .and_then(Weak::upgrade)
+            .filter(|view| !view.kind.has_vanished())
             .unwrap_or_else(|| {
                 let view = KindView::start(
                     self.api.clone(),

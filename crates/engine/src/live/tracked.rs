@@ -96,6 +96,14 @@ impl Tracked {
             .unwrap_or_default()
     }
 
+    pub fn kind_has_vanished(&self) -> bool {
+        self.view.kind.has_vanished()
+    }
+
+    pub fn note_refusal(&self, error: &ApiError) {
+        self.view.kind.note_refusal(error);
+    }
+
     pub fn is_known(&self) -> bool {
         self.health().is_some()
     }

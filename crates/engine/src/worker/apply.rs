@@ -108,9 +108,6 @@ impl Pass<'_> {
         if !shortfall.halted {
             self.account_for_unplaced(render, &mut shortfall);
         }
-        if self.has_lost_a_kind() {
-            render.misplace();
-        }
         match shortfall {
             Shortfall { failures, .. } if !failures.is_empty() => {
                 Break(Outcome::Failed(Phase::Apply, summarize(failures)))
@@ -271,7 +268,7 @@ impl Pass<'_> {
                     verb,
                 });
             }
-            StepResult::Held(reason) => (Refusal::lasting(object, reason), true),
+            StepResult::Held(reason) => (Refusal::lasting(object, &reason), true),
             StepResult::Refused(refusal) => (refusal, false),
         };
         shortfall.halted |= !(refusal.transient || held || action.restores);
@@ -327,7 +324,7 @@ impl Pass<'_> {
             Decision::Yield(Claim::Undecided(_)) => shortfall.undecided = true,
             Decision::Yield(Claim::Taken(owner)) => {
                 let message = format!(
-                    "{object}: it belongs to {owner}, which renders it differently; remove it from one of them"
+                    "{object}: it belongs to {owner}, which renders it differently or not at all just now; remove it from one of them"
                 );
                 shortfall.failures.push(message.clone());
                 self.notice(Topic::Conflict, message);
@@ -342,13 +339,20 @@ impl Pass<'_> {
                     let message = format!("{id} is also rendered, differently, by {rival}");
                     self.notice(Topic::Conflict, message);
                 }
-                return self.remark_on_writes(object, decision, shortfall);
+                self.remark_on_writes(object, decision, shortfall);
             }
             Decision::Yield(_) | Decision::Leave(_) => {}
         }
-        // Whatever happens to it while it is not ours to write, it gets a fresh look afterwards.
-        if *decision != Decision::Leave(Reason::Expired)
-            && let Some(managed) = self.objects.managed.get_mut(id)
+        let Some(managed) = self.objects.managed.get_mut(id) else {
+            return;
+        };
+        managed.left_alone = !matches!(decision, Decision::Act(_) | Decision::InSync);
+        // It gets a fresh look afterwards. A Job's record stays, or its expiry would run it again.
+        if managed.left_alone
+            && !matches!(
+                decision,
+                Decision::Leave(Reason::Expired | Reason::CreateOnly)
+            )
         {
             managed.applied = None;
         }
@@ -393,7 +397,7 @@ impl Pass<'_> {
                 },
                 managed,
             )
-            .filter(|at| *at > now);
+            .filter(|at| *at > self.started);
             wake_at = [wake_at, next].into_iter().flatten().min();
             if let Some(Setback {
                 refusal,
@@ -428,22 +432,6 @@ impl Pass<'_> {
         for reason in render.unplaced.values() {
             shortfall.add(reason.clone(), render.placing.failures <= QUIET_TRIES);
         }
-    }
-
-    /// Forgets the kinds whose URL has stopped answering, as after their CRD was removed.
-    fn has_lost_a_kind(&mut self) -> bool {
-        let mut lost = false;
-        for managed in self.objects.managed.values_mut() {
-            if managed
-                .setback
-                .as_mut()
-                .is_some_and(|s| std::mem::take(&mut s.refusal.kind_missing))
-            {
-                self.shared.discovery.forget(managed.tracked.resource());
-                lost = true;
-            }
-        }
-        lost
     }
 }
 

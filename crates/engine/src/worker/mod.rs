@@ -126,6 +126,9 @@ impl Worker {
     /// Returns when the pass wants to be repeated, if no event comes first.
     async fn pass(&mut self) -> Option<Instant> {
         self.take_up_changes();
+        if self.objects.forget_vanished_kinds() {
+            self.rendering.place_again();
+        }
         let mut pass = Pass::new(
             &self.shared,
             &self.unit,

@@ -20,6 +20,8 @@ use crate::unit::Unit;
 pub struct Managed {
     pub tracked: Tracked,
     pub applied: Option<Applied>,
+    /// Not written at present, and so not part of the seal.
+    pub left_alone: bool,
     pub setback: Option<Box<Setback>>,
     pub fight: Fight,
     /// The autoscaler whose count we last undid, and the content that made us.
@@ -90,6 +92,7 @@ impl Objects {
             let managed = Managed {
                 tracked,
                 applied: None,
+                left_alone: false,
                 setback: None,
                 fight: Fight::default(),
                 autoscaler: None,
@@ -142,6 +145,20 @@ impl Objects {
         results.into_iter().collect()
     }
 
+    /// Returns whether the server has stopped serving some kind at the version that we track.
+    pub fn forget_vanished_kinds(&mut self) -> bool {
+        let vanished = self
+            .managed
+            .extract_if(|_, managed| managed.tracked.kind_has_vanished());
+        let resources: Vec<_> = vanished
+            .map(|(_, managed)| managed.tracked.resource().clone())
+            .collect();
+        resources
+            .iter()
+            .for_each(|resource| self.shared.discovery.forget(resource));
+        !resources.is_empty()
+    }
+
     pub fn forget_setbacks(&mut self) {
         for managed in self.managed.values_mut() {
             (managed.setback, managed.fight) = (None, Fight::default());
@@ -159,7 +176,13 @@ impl Objects {
                 digest.part(&*uid).part(object.digest);
             }
         }
-        let applied = |object: &Desired| self.managed.get(&object.id)?.applied.clone();
+        let applied = |object: &Desired| {
+            self.managed
+                .get(&object.id)
+                .filter(|managed| !managed.left_alone)?
+                .applied
+                .clone()
+        };
         Delivery {
             digest: digest.finish(),
             seal: seal(rendered, applied),

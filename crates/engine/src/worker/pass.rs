@@ -38,7 +38,7 @@ pub struct Memory {
     pub handled_request: Option<Arc<str>>,
     /// The epoch at which each inventory entry stopped being wanted.
     pub stale_since: HashMap<ObjectId, Epoch>,
-    /// The last run had a prune waiting, so what is stale at the start may have been so for long.
+    /// The last run had a prune held, so what is stale at the start may have been so for long.
     pub resumes_prune: bool,
     pub prune_held_since: Option<Instant>,
     pub prune_retry: Backoff,
@@ -56,7 +56,7 @@ impl Memory {
         Self {
             full_round: true,
             stored_seal: stored.seal.clone(),
-            resumes_prune: stored.prune_pending,
+            resumes_prune: stored.prune_held,
             health: HealthWait::resuming(stored),
             ..Self::default()
         }
@@ -72,6 +72,7 @@ pub struct Pass<'a> {
     pub memory: &'a mut Memory,
     pub basis: Basis,
     pub now: Timestamp,
+    pub started: Instant,
     pub waker: &'a Arc<Notify>,
     source: SourceState,
     revision: Option<Arc<str>>,
@@ -97,6 +98,7 @@ impl<'a> Pass<'a> {
                 generation: unit.generation,
             },
             now: Timestamp::now(),
+            started: Instant::now(),
             shared,
             unit,
             waker,
@@ -201,7 +203,7 @@ impl<'a> Pass<'a> {
     fn set_broken(&self) {
         let mut graph = self.shared.graph.lock();
         graph.set_children(&self.unit.id, Vec::new());
-        graph.set_rendered(&self.unit.id, self.basis, None);
+        graph.set_rendered(&self.unit.id, self.basis, None, true);
     }
 
     /// In one step, so that nobody prunes between learning of the render and of its children.
@@ -209,7 +211,12 @@ impl<'a> Pass<'a> {
         let children = self.children(render);
         let mut graph = self.shared.graph.lock();
         graph.set_children(&self.unit.id, children);
-        graph.set_rendered(&self.unit.id, self.basis, Some(render.wanted.clone()));
+        graph.set_rendered(
+            &self.unit.id,
+            self.basis,
+            Some(render.wanted.clone()),
+            render.fault.is_some(),
+        );
     }
 
     fn publish_children(&mut self, render: &Render) {

@@ -43,7 +43,11 @@ impl Pass<'_> {
         let since = if std::mem::take(&mut self.memory.resumes_prune) {
             0
         } else {
-            self.basis.epoch
+            self.shared
+                .graph
+                .lock()
+                .behind_since(&self.unit.id)
+                .unwrap_or(self.basis.epoch)
         };
         self.memory.stale_since.retain(|id, _| is_stale(id));
         for id in inventory.keys().filter(|id| is_stale(id)) {
@@ -111,6 +115,7 @@ impl Pass<'_> {
         if !self.unit.deleting {
             self.spare_configs_in_use(&mut doomed).await;
         }
+        self.spare_a_tenant_s_rights(&mut doomed, &mut left);
         let place = &self.unit.conventions.place;
         doomed.sort_by_cached_key(|id| std::cmp::Reverse((place(&id.kind), id.clone())));
         for same_kind in doomed.chunk_by(|a, b| a.kind == b.kind) {
@@ -223,6 +228,22 @@ impl Pass<'_> {
         ids
     }
 
+    /// A child that acts as its own account needs it for as long as it is tearing down.
+    fn spare_a_tenant_s_rights(&self, doomed: &mut Vec<ObjectId>, left: &mut Leftovers) {
+        let grants_rights = |id: &ObjectId| {
+            &*id.kind.group == "rbac.authorization.k8s.io"
+                || id.kind.is("", "ServiceAccount")
+                || id.kind.is("", "Namespace")
+        };
+        if doomed.iter().any(grants_rights)
+            && let Some(tenant) = self.shared.graph.lock().leaving_tenant(&self.unit.id)
+        {
+            let spared = doomed.extract_if(.., |id| grants_rights(id));
+            left.waiting
+                .extend(spared.map(|id| format!("{id} is not pruned until {tenant} is gone")));
+        }
+    }
+
     async fn spare_configs_in_use(&mut self, doomed: &mut Vec<ObjectId>) {
         let mut by_namespace: BTreeMap<&str, Vec<&ObjectId>> = BTreeMap::new();
         for id in doomed.iter().filter(|id| driver::is_generated_config(id)) {
@@ -247,9 +268,24 @@ impl Pass<'_> {
     }
 
     async fn delete(&mut self, ids: &[ObjectId], left: &mut Leftovers) {
-        let managed = ids.iter().filter_map(|id| self.objects.managed.get(id));
-        let removals: Vec<_> = managed
-            .map(|m| driver::remove(&self.api, &m.tracked, self.unit, Cause::Prune))
+        let resident = |id: &ObjectId| {
+            let is_namespace = id.kind.is("", "Namespace");
+            is_namespace
+                .then(|| self.shared.graph.lock().resident(&self.unit.id, &id.name))
+                .flatten()
+        };
+        let residents: Vec<Option<ObjectId>> = ids.iter().map(resident).collect();
+        let removals: Vec<_> = (ids.iter().zip(&residents))
+            .map(|(id, resident)| {
+                let tracked = &self.objects.managed[id].tracked;
+                driver::remove(
+                    &self.api,
+                    tracked,
+                    self.unit,
+                    Cause::Prune,
+                    resident.as_ref(),
+                )
+            })
             .collect();
         let results: Vec<_> = stream::iter(removals).buffered(CONCURRENCY).collect().await;
         for (id, result) in ids.iter().zip(results) {
@@ -275,7 +311,7 @@ impl Pass<'_> {
                     self.wake_after(pause.remaining(self.now));
                 }
                 Ok(Removal::Held(reason)) => {
-                    left.waiting.push(format!("{id} is held"));
+                    left.waiting.push(format!("{id} is held: {reason}"));
                     self.notice(Topic::Held, format!("{id}: {reason}"));
                 }
                 Err(error) => {

@@ -73,6 +73,16 @@ impl Rendering {
         }
     }
 
+    /// Makes the next pass ask the server about the kinds again.
+    pub fn place_again(&mut self) {
+        if let Some(Last {
+            result: Ok(render), ..
+        }) = &mut self.last
+        {
+            render.placed = false;
+        }
+    }
+
     /// Makes the next pass look up the remote bases again.
     pub fn doubt_remotes(&mut self) {
         self.doubts_remotes = true;
@@ -80,7 +90,7 @@ impl Rendering {
 
     /// When to look again for a remote that the render failed for want of.
     pub fn retry_at(&self) -> Option<Instant> {
-        self.fetching.until
+        self.fetching.until.filter(|until| *until > Instant::now())
     }
 
     /// The outer error is one that may pass by itself.
@@ -315,11 +325,6 @@ impl Render {
         }
         self.placed = true;
         self.list_wanted(unit);
-    }
-
-    /// The kind's URL has stopped answering, so the next pass asks about the kinds again.
-    pub fn misplace(&mut self) {
-        self.placed = false;
     }
 
     fn list_wanted(&mut self, unit: &Unit) {

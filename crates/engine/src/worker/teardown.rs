@@ -3,10 +3,11 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use tokio::time::Instant;
 
 use super::pass::{Flow, Pass};
+use crate::cluster::Resource;
 use crate::graph::{Dependant, Hold};
 use crate::report::{Outcome, Phase, summarize};
 use crate::unit::Teardown;
@@ -45,6 +46,10 @@ impl Pass<'_> {
         // A parent that removes the unit has already waited for the units that the commit broke.
         let left = self.remove_all(ids, Hold::is_brief).await;
         if !left.failed.is_empty() {
+            if self.account_is_gone().await {
+                tracing::warn!(unit = %unit.id, "its service account is gone, so its objects stay");
+                return Continue(Outcome::Released);
+            }
             return Break(Outcome::Failed(Phase::Prune, summarize(left.failed)));
         }
         if let Some(Dependant::Descendant(id)) = &dependant {
@@ -67,6 +72,19 @@ impl Pass<'_> {
             }
         }
         Continue(Outcome::Released)
+    }
+
+    async fn account_is_gone(&mut self) -> bool {
+        let user = self.unit.acting_as.as_deref().unwrap_or_default();
+        let Some((namespace, name)) = user
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|a| a.split_once(':'))
+        else {
+            return false;
+        };
+        let id = ObjectId::new(GroupKind::new("", "ServiceAccount"), namespace, name);
+        let path = Resource::namespaced(id.kind.clone(), "v1", "serviceaccounts").path(&id);
+        self.shared.api.get(&path).await == Ok(None)
     }
 
     /// How long to wait for the objects' finalizers.

@@ -116,6 +116,11 @@ impl Origin {
     pub fn screen(&self) -> Screen {
         let spec = self.source_spec();
         Arc::new(move |object| {
+            // Or the `wait` of the unit that we made would stay, and a child that needs the root
+            // would wait for it for ever.
+            if is_root(object, KUSTOMIZE_GROUP, "Kustomization") {
+                object["spec"].as_object_mut()?.entry("wait").or_insert(false.into());
+            }
             let theirs = is_root_source(object)
                 .then(|| object["spec"].as_object_mut())
                 .flatten()?;
@@ -255,8 +260,12 @@ impl Preview {
 }
 
 fn is_root_source(object: &Value) -> bool {
+    is_root(object, SOURCE_GROUP, "GitRepository")
+}
+
+fn is_root(object: &Value, group: &str, kind: &str) -> bool {
     ObjectId::of(object).is_some_and(|id| {
-        id.kind.is(SOURCE_GROUP, "GitRepository") && &*id.namespace == ROOT && &*id.name == ROOT
+        id.kind.is(group, kind) && &*id.namespace == ROOT && &*id.name == ROOT
     })
 }
 

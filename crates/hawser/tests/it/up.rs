@@ -214,7 +214,10 @@ fn a_bootstrapped_repository_runs_from_its_working_tree_and_once_gives_the_reaso
                 "policy",
                 json!({"webhooks": [webhook]}),
             ),
-            own_unit("apps", "same", "./apps"),
+            with(
+                own_unit("apps", "same", "./apps"),
+                json!({"spec": {"dependsOn": [{"name": "flux-system"}]}}),
+            ),
         ],
     );
     repo.write("apps/a.yaml", "kind: [");

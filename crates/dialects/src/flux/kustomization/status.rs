@@ -53,6 +53,10 @@ pub fn inventory(status: &KustomizationStatus) -> Inventory {
         .collect()
 }
 
+fn is_ready(status: &KustomizationStatus) -> bool {
+    conditions::find(&status.conditions, READY).is_some_and(|ready| ready.status == "True")
+}
+
 pub fn stored(status: &KustomizationStatus) -> Stored {
     let ready = conditions::find(&status.conditions, READY);
     let failed = |reason| ready.is_some_and(|ready| ready.reason == reason);
@@ -63,16 +67,15 @@ pub fn stored(status: &KustomizationStatus) -> Stored {
             .history
             .first()
             .and_then(|latest| latest.metadata.get(SEAL).cloned()),
-        ready_at: ready
-            .filter(|c| c.status == "True")
-            .and(status.last_applied_revision.as_deref())
-            .map(Into::into),
+        applied: status.last_applied_revision.as_deref().map(Into::into),
+        ready: is_ready(status),
         failed_in: FAILURES
             .iter()
             .find(|(_, reason)| failed(*reason))
             .map(|(phase, _)| *phase)
             .or(stalled),
-        prune_pending: conditions::find(&status.conditions, condition::PRUNE_PENDING).is_some(),
+        prune_held: conditions::find(&status.conditions, condition::PRUNE_PENDING)
+            .is_some_and(|pending| pending.message.contains(engine::BROKEN_PEER)),
     }
 }
 
@@ -105,10 +108,8 @@ pub fn next(before: &KustomizationStatus, report: &Report, took: Duration) -> Ku
             .last_applied_revision
             .clone_from(&status.last_attempted_revision);
     }
-    if matches!(
-        report.outcome,
-        Outcome::Ready { .. } | Outcome::Stalled { .. }
-    ) {
+    // Also while suspended, or a parent that waits for the unit would time out.
+    if is_ready(&status) || matches!(report.outcome, Outcome::Stalled { .. }) {
         status.observed_generation = report.generation;
     }
     if let (Some(delivery), Some(revision)) = (&report.delivery, &report.revision) {
@@ -292,7 +293,10 @@ mod tests {
         assert_eq!(next(&status, &report, Duration::from_secs(9)), status);
         let stored = stored(&status);
         assert_eq!(stored.seal, Some(Digest::of("seal").to_string()));
-        assert_eq!(stored.ready_at.as_deref(), Some("main@sha1:1"));
+        assert_eq!(
+            (stored.ready, stored.applied.as_deref()),
+            (true, Some("main@sha1:1"))
+        );
     }
 
     #[test]

@@ -88,12 +88,18 @@ async fn a_job_that_its_ttl_removed_waits_for_the_next_round() {
         job("brief", "app:1"),
         json!({"spec": {"ttlSecondsAfterFinished": 0}}),
     );
+    let once = switched(
+        with(brief.clone(), json!({"metadata": {"name": "once"}})),
+        "ssa",
+        "IfNotPresent",
+    );
     world
-        .put("shop/a.yaml", &[brief, config_map("a", "1")])
+        .put("shop/a.yaml", &[brief, once, config_map("a", "1")])
         .follow("shop", json!({"wait": true}))
         .await;
     world.ready_at("shop", &world.push().await).await;
     world.gone("Job/brief").await;
+    world.gone("Job/once").await;
     // Undoing this takes a pass, which would recreate the Job if it were going to.
     world.kube.delete("ConfigMap/a").await;
     world.until("ConfigMap/a", |live| !live.is_null()).await;
@@ -101,12 +107,12 @@ async fn a_job_that_its_ttl_removed_waits_for_the_next_round() {
         world
             .object_requests(0)
             .iter()
-            .filter(|r| *r == "patch jobs/brief")
+            .filter(|r| r.starts_with("patch jobs/"))
             .count()
     };
-    assert_eq!(creations(), 1);
-    world.round("shop").await;
     assert_eq!(creations(), 2);
+    world.round("shop").await;
+    assert_eq!(creations(), 4);
 }
 
 #[tokio::test]
