@@ -9,12 +9,9 @@ mod disk;
 mod kustomize;
 mod objects;
 mod output;
-<<<<<<< HEAD
+mod report;
 mod serve;
 mod up;
-=======
-mod report;
->>>>>>> cf03e1b (Add hawser kustomize)
 mod view;
 mod why;
 
