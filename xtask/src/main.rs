@@ -2,6 +2,7 @@
 
 mod bench;
 mod compare;
+mod e2e;
 mod rig;
 
 use std::process::ExitCode;
@@ -15,12 +16,15 @@ enum Task {
     Bench(bench::Args),
     /// Play the same commits to hawser and to Flux, and compare the clusters
     Compare(compare::Args),
+    /// Run the tests that need sshd and gpg
+    E2e,
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(args) => bench::run(args),
         Task::Compare(args) => compare::run(args),
+        Task::E2e => e2e::run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

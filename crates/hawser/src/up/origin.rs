@@ -119,7 +119,10 @@ impl Origin {
             // Or the `wait` of the unit that we made would stay, and a child that needs the root
             // would wait for it for ever.
             if is_root(object, KUSTOMIZE_GROUP, "Kustomization") {
-                object["spec"].as_object_mut()?.entry("wait").or_insert(false.into());
+                object["spec"]
+                    .as_object_mut()?
+                    .entry("wait")
+                    .or_insert(false.into());
             }
             let theirs = is_root_source(object)
                 .then(|| object["spec"].as_object_mut())
@@ -264,9 +267,8 @@ fn is_root_source(object: &Value) -> bool {
 }
 
 fn is_root(object: &Value, group: &str, kind: &str) -> bool {
-    ObjectId::of(object).is_some_and(|id| {
-        id.kind.is(group, kind) && &*id.namespace == ROOT && &*id.name == ROOT
-    })
+    ObjectId::of(object)
+        .is_some_and(|id| id.kind.is(group, kind) && &*id.namespace == ROOT && &*id.name == ROOT)
 }
 
 /// The URL in a spelling that a GitRepository accepts, without the credentials of an HTTP one.
