@@ -213,7 +213,10 @@ impl Reprinter<'_> {
                 .iter()
                 .rfind(|(start, _)| *start <= column)
                 .map_or(0, |&(_, indent)| indent);
-            let is_deeper = column > self.column(next) && owner > indent;
+            let is_deeper = owner > indent
+                && self
+                    .source(next)
+                    .is_none_or(|text| column > text.len() - text.trim_start().len());
             // Such a comment belongs to the entry above it.
             let closes =
                 !opens_entry && (is_deeper || (is_first && ends_free && !is_free(self, top - 1)));

@@ -40,6 +40,7 @@ impl Scalar {
     pub(super) fn reread_key(&self, top_level: bool, in_flow: bool) -> Result<&str, Error> {
         let is_string = match self.tag {
             Tag::Str => true,
+            Tag::Custom | Tag::Binary => false,
             _ => self.text.is_empty() || matches!(self.reread(in_flow)?, Resolved::Str(_)),
         };
         if self.tag == Tag::Collection {

@@ -4,7 +4,7 @@ use super::anchors::Properties;
 use super::{Parser, invalid};
 use crate::yaml::{Error, Node};
 
-const LONGEST_KEY: usize = 1024;
+pub(super) const LONGEST_KEY: usize = 1024;
 
 /// What stands in front of a node, which decides where a collection may start.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,7 @@
 //! Lists in brackets and mappings in braces, which include JSON. Indentation means nothing here.
 
 use super::anchors::Properties;
+use super::block::LONGEST_KEY;
 use super::{Parser, invalid};
 use crate::yaml::{Error, Node};
 
@@ -71,9 +72,11 @@ impl<'a> Parser<'a> {
             self.pos += 1;
             self.skip_flow_space(opened)?;
         }
-        let line = self.line;
+        let (start, line) = (self.pos, self.line);
         let key = self.flow_node(explicit, opened)?;
-        if self.peek() != b':' || (!explicit && self.line != line) {
+        if self.peek() != b':'
+            || (!explicit && (self.line != line || self.pos - start > LONGEST_KEY))
+        {
             return Ok((key, explicit.then(|| self.empty(line))));
         }
         self.pos += 1;

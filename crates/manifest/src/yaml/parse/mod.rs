@@ -70,6 +70,7 @@ struct Parser<'a> {
     text: &'a str,
     bytes: &'a [u8],
     scalars: Scalars,
+    has_separators: bool,
     pos: usize,
     line: u32,
     line_start: usize,
@@ -96,6 +97,8 @@ impl<'a> Parser<'a> {
             text: source,
             bytes: source.as_bytes(),
             scalars,
+            has_separators: memchr::memchr(0xE2, source.as_bytes()).is_some()
+                && source.contains(scalars::SEPARATORS),
             pos: start,
             line,
             line_start: start,

@@ -1,9 +1,13 @@
 //! The five ways to write a scalar. Text that needs no unfolding points into the source.
 
+use std::borrow::Cow;
+
 use super::anchors::NODE_BYTES;
 use super::{Parser, invalid};
 use crate::yaml::quoting::ESCAPES;
-use crate::yaml::{Error, Node, Scalar, Style, Tag, Text};
+use crate::yaml::{Error, Node, Scalar, Scalars, Style, Tag, Text};
+
+pub(super) const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
 
 #[derive(PartialEq)]
 enum Chomp {
@@ -55,7 +59,39 @@ impl Parser<'_> {
             true => self.source.substr(first),
             false => joined.into(),
         };
+        let text = match self.trim_at_separators(&text, usize::MAX) {
+            Cow::Owned(trimmed) => trimmed.into(),
+            Cow::Borrowed(_) => text,
+        };
         Ok(self.scalar(text, Style::Plain, line))
+    }
+
+    /// U+2028 and U+2029 end a line but stay in the text, so the indentation after one goes: up to
+    /// `indent` spaces in a block scalar, and otherwise all blanks on both sides.
+    fn trim_at_separators<'t>(&self, text: &'t str, indent: usize) -> Cow<'t, str> {
+        if !self.has_separators || !text.contains(SEPARATORS) {
+            return text.into();
+        }
+        let mut out = String::new();
+        let mut rest = text;
+        while let Some(at) = rest.find(SEPARATORS) {
+            let (line, (separator, after)) =
+                (&rest[..at], rest[at..].split_at('\u{2028}'.len_utf8()));
+            out.extend([
+                if indent == usize::MAX {
+                    line.trim_end_matches([' ', '\t'])
+                } else {
+                    line
+                },
+                separator,
+            ]);
+            rest = &after[after
+                .bytes()
+                .take(indent)
+                .take_while(|&b| b == b' ')
+                .count()..];
+        }
+        (out + rest).into()
     }
 
     /// Reads as much of a plain scalar as this line holds, and the blanks after it.
@@ -107,7 +143,7 @@ impl Parser<'_> {
             let from = self.pos;
             self.pos +=
                 memchr::memchr3(quote, escape, b'\n', &self.bytes[from..]).ok_or_else(unclosed)?;
-            let run = &self.text[from..self.pos];
+            let run = &*self.trim_at_separators(&self.text[from..self.pos], usize::MAX);
             match (self.peek(), self.byte(self.pos + 1)) {
                 (b'\n', _) => {
                     text.push_str(run.trim_end_matches([' ', '\t']));
@@ -127,7 +163,7 @@ impl Parser<'_> {
                     self.pos += 2;
                 }
                 _ => {
-                    let text = match from == start {
+                    let text = match from == start && run.len() == self.pos - start {
                         true => self.source.substr(start..self.pos),
                         false => (text + run).into(),
                     };
@@ -145,7 +181,8 @@ impl Parser<'_> {
         let letter = self.byte(self.pos + 1) as char;
         self.pos += 2;
         let meant = match letter {
-            ' ' | '\t' | '\'' | '/' => Some(letter),
+            ' ' | '\t' | '\'' => Some(letter),
+            '/' if self.scalars == Scalars::Kubectl => Some(letter),
             'x' => self.hex(2).and_then(char::from_u32),
             'u' => self.hex(4).and_then(|unit| self.utf16(unit)),
             'U' => self.hex(8).and_then(char::from_u32),
@@ -173,9 +210,7 @@ impl Parser<'_> {
         if let Some(c) = char::from_u32(first) {
             return Some(c);
         }
-        if self.scalars != crate::yaml::Scalars::Kubectl
-            || !self.text[self.pos..].starts_with("\\u")
-        {
+        if self.scalars != Scalars::Kubectl || !self.text[self.pos..].starts_with("\\u") {
             return None;
         }
         self.pos += 2;
@@ -224,7 +259,9 @@ impl Parser<'_> {
                 ));
             }
             let end = self.line_end();
-            text.push_str(&self.text[self.pos..end]);
+            text.push_str(
+                &self.trim_at_separators(&self.text[self.pos..end], self.column() as usize),
+            );
             (self.pos, breaks, previous_flush) = (end, 0, flush);
         }
         let kept = match chomp {
