@@ -234,6 +234,7 @@ impl Build {
         for node in &documents.nodes {
             let mut resource =
                 Resource::new(node.clone(), Location::new(file.clone(), node.line()));
+            resource.reread_history()?;
             self.schemas.notice(&resource.id);
             if let Some(provenance) = &provenance {
                 resource.set_provenance(provenance)?;

@@ -12,6 +12,7 @@ mod fields;
 mod finish;
 mod generate;
 mod go_json;
+mod history;
 mod id;
 mod limits;
 mod options;

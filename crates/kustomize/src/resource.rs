@@ -8,14 +8,9 @@ use crate::edit::{
     Echoes, append, get_or_append, mismatch, quote_if_ambiguous, shared_text, string, untyped,
     within,
 };
+use crate::history::{Former, History};
 use crate::id::{Id, Key};
 use crate::provenance::Provenance;
-
-const INTERNAL: &str = "internal.config.kubernetes.io/";
-
-/// kustomize keeps an object's history in annotations. So patches find `metadata.annotations`
-/// present, and one that replaces them erases the history. This annotation has the same effects.
-const HISTORY_MARK: &str = "internal.config.kubernetes.io/history";
 
 #[derive(Clone)]
 pub struct Resource {
@@ -31,44 +26,6 @@ pub struct Resource {
     pub provenance: Option<Box<Provenance>>,
     /// Some nodes may carry the lines of another file.
     pub patched: bool,
-}
-
-#[derive(Clone, Default)]
-pub struct History {
-    marked: bool,
-    /// Oldest first.
-    former: Vec<Former>,
-    pub prefixes: Vec<Text>,
-    pub suffixes: Vec<Text>,
-    pub needs_hash: bool,
-    pub from_helm: bool,
-}
-
-#[derive(Clone)]
-struct Former {
-    kind: Text,
-    name: Text,
-    scope: Text,
-}
-
-/// Whether an annotation is bookkeeping that a JSON patch cannot remove.
-pub fn is_protected(key: &str) -> bool {
-    key.starts_with(INTERNAL)
-        || matches!(
-            key,
-            "config.kubernetes.io/path" | "config.kubernetes.io/index" | "config.k8s.io/id"
-        )
-}
-
-/// Whether an annotation is bookkeeping that is left out of the output.
-pub fn is_internal(key: &str) -> bool {
-    const NAMES: &str = "history previousKinds previousNames previousNamespaces prefixes suffixes \
-        allowNameChange allowKindChange refBy generatorBehavior needsHashSuffix helm-generated \
-        path index seqindent id annotations-migration-resource-id";
-    match key.strip_prefix(INTERNAL) {
-        Some(name) => NAMES.split(' ').any(|known| known == name),
-        None => is_protected(key),
-    }
 }
 
 impl Resource {
@@ -132,22 +89,6 @@ impl Resource {
         Ok(())
     }
 
-    pub fn history_mut(&mut self) -> Result<&mut History> {
-        if !self.history.marked {
-            self.set_annotation(HISTORY_MARK, "kept".into())?;
-            self.history.marked = true;
-        }
-        Ok(&mut self.history)
-    }
-
-    /// Completes an edit of the node.
-    pub fn settle(&mut self) {
-        self.echoes.spread(&mut self.node);
-        if self.history.marked && self.annotation(HISTORY_MARK).is_none() {
-            self.history = History::default();
-        }
-    }
-
     /// The entries of `metadata.labels` or `metadata.annotations`.
     pub fn pairs(&self, section: &str) -> impl Iterator<Item = (Text, Text)> {
         let entries: &[(Scalar, Node)] = self.section(section).map_or(&[], Node::entries);
@@ -189,12 +130,12 @@ impl Resource {
     /// Turns the labels or annotations into strings, as written, and keeps those that `keep` names.
     pub fn restring(&mut self, section: &str, keep: impl Fn(&str) -> bool) -> Result<()> {
         match self.section(section) {
-            None => Ok(()),
+            None if self.node.get("metadata").is_some() => Ok(()),
             Some(list) if !list.items().is_empty() => Err(within(
                 format!("metadata.{section}"),
                 mismatch("a mapping", list),
             )),
-            Some(_) => {
+            _ => {
                 let pairs = self.pairs(section).filter(|(key, _)| keep(key)).collect();
                 self.set_pairs(section, pairs)
             }

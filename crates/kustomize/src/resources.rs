@@ -122,7 +122,13 @@ impl Resources {
             return Ok(());
         };
         change(resource).map_err(|error| error.about(&resource.id))?;
-        resource.settle();
+        resource.echoes.spread(&mut resource.node);
+        // A copy of another object's annotations brings that object's former names.
+        if resource.reread_history()?
+            && let Some(index) = self.by_name.get_mut()
+        {
+            add_names(index, resource, at);
+        }
         if is_empty(&resource.node) {
             let id = resource.id.clone();
             self.count(&id, false);

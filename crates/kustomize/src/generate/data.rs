@@ -103,6 +103,12 @@ pub fn generate(
     )?;
     resource.history_mut()?.needs_hash =
         !own.disable_name_suffix_hash && !shared.disable_name_suffix_hash;
+    let behavior = Some(generator.behavior.as_str())
+        .filter(|word| matches!(*word, "create" | "merge" | "replace"));
+    resource.history.notes.insert(
+        "generatorBehavior",
+        behavior.unwrap_or("unspecified").into(),
+    );
     Ok(resource)
 }
 

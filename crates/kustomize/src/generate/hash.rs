@@ -8,14 +8,9 @@ use crate::resource::Resource;
 use crate::resources::Resources;
 use crate::{Result, fail, go_json};
 
-pub fn needs_hash(resource: &Resource) -> bool {
-    resource.history.needs_hash
-        || resource.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")
-}
-
 pub fn append_hashes(resources: &mut Resources) -> Result<()> {
     resources.edit_all(|resource| {
-        if !needs_hash(resource) {
+        if !resource.history.needs_hash {
             return Ok(());
         }
         let name = format!("{}-{}", resource.id.name, hash(resource)?);
@@ -45,6 +40,7 @@ fn hash(resource: &Resource) -> Result<String> {
     if let map @ Value::Object(_) = content(extra)? {
         input[extra] = map;
     }
+    as_floats(&mut input);
     // Without vowels and their look-alikes, the suffix spells no words.
     let letter = |digit| match digit {
         '0' => 'g',
@@ -60,4 +56,13 @@ fn hash(resource: &Resource) -> Result<String> {
         .take(10)
         .map(letter)
         .collect())
+}
+
+fn as_floats(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(as_floats),
+        Value::Object(map) => map.values_mut().for_each(as_floats),
+        _ => {}
+    }
 }

@@ -123,6 +123,7 @@ impl Build {
 
 /// The new object takes over the old one's name, history, labels and annotations.
 fn supersede(old: &mut Resource, mut new: Resource, merges_data: bool) -> Result<()> {
+    old.history_mut()?.needs_hash &= new.history.needs_hash;
     for section in ["labels", "annotations"] {
         let old_origin = old
             .pairs(section)
@@ -149,7 +150,6 @@ fn supersede(old: &mut Resource, mut new: Resource, merges_data: bool) -> Result
             None => {}
         }
     }
-    old.history.needs_hash &= new.history.needs_hash;
     (old.node, old.origin, old.twins) = (new.node, new.origin, 0);
     Ok(())
 }

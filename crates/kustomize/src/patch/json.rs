@@ -6,14 +6,21 @@ use manifest::yaml::{self, Map, Node, Scalar, Seq, format_float, string_style};
 use serde_json::Value;
 
 use crate::edit::string;
+use crate::history::is_protected;
 use crate::limits::Budget;
-use crate::resource::{Resource, is_protected};
+use crate::resource::Resource;
 use crate::spec::nearest;
 use crate::{Result, fail};
 
 pub type Operation = serde_json::Map<String, Value>;
 
 pub fn apply(resource: &mut Resource, operations: &[Operation], budget: &mut Budget) -> Result<()> {
+    if operations
+        .iter()
+        .any(|operation| operation.contains_key("from"))
+    {
+        resource.spell_out_history()?;
+    }
     let protected: Vec<_> = resource
         .pairs("annotations")
         .filter(|(key, _)| is_protected(key))

@@ -138,7 +138,13 @@ fn take_directive(items: &mut Vec<Node>) -> Result<Directive> {
 fn union(first: Vec<Node>, second: Vec<Node>) -> Result<Vec<Node>> {
     let mut seen = HashSet::default();
     let mut merged = Vec::new();
-    for item in first.iter().chain(&second).filter(|item| !item.is_null()) {
+    let is_hollow = |item: &Node| {
+        item.is_null()
+            || item
+                .as_map()
+                .is_some_and(|map| map.entries().iter().all(|(key, _)| key.text == DIRECTIVE))
+    };
+    for item in first.iter().chain(&second).filter(|item| !is_hollow(item)) {
         let mut scalar = expect_scalar(item)?.clone();
         if seen.insert(scalar.text.clone()) {
             scalar.tag = Tag::Unset;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use manifest::yaml::{Node, Text};
 use manifest::{Diagnostic, Location};
-use strategic::{Merger, Sides};
+use strategic::{Directive, Merger, Sides};
 
 use crate::accumulate::Build;
 use crate::directory::{Directory, File};
@@ -246,6 +246,15 @@ impl Build {
                 }
                 if renames {
                     resource.remember_id()?;
+                    for (name, _) in [
+                        ("allowNameChange", options.allow_name_change),
+                        ("allowKindChange", options.allow_kind_change),
+                    ]
+                    .iter()
+                    .filter(|(_, on)| *on)
+                    {
+                        resource.history.notes.insert(name, "enabled".into());
+                    }
                 }
                 merge(resource, &patch.node, options, &schema)
             });
@@ -292,7 +301,10 @@ fn merge(
         echoes: &mut resource.echoes,
     }
     .merge(sides, None)?;
-    resource.node = merged.unwrap_or_else(Node::null);
+    // kustomize works out the replacement of a whole object, and then keeps the old one.
+    if Directive::of(patch)? != Some(Directive::Replace) {
+        resource.node = merged.unwrap_or_else(Node::null);
+    }
     resource.patched = true;
     if is_empty(&resource.node) {
         return Ok(());

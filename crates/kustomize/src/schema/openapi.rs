@@ -8,7 +8,7 @@ use crate::{Result, fail};
 const KIND_MARK: &str = "x-kubernetes-group-version-kind";
 
 pub fn definitions(document: &Node) -> Result<Definitions> {
-    if document.as_map().is_none() {
+    if document.as_map().is_none() && !document.is_null() {
         return fail("an OpenAPI document must be a mapping");
     }
     let mut all = Definitions::default();

@@ -1,10 +1,10 @@
 //! Sets labels, annotations and replica counts.
 
 use manifest::Diagnostic;
-use manifest::yaml::{Node, Scalar};
+use manifest::yaml::{Map, Node, Scalar};
 
 use crate::Result;
-use crate::edit::{Shape, mismatch, quote_if_ambiguous, string, untyped};
+use crate::edit::{Echoes, Shape, mismatch, quote_if_ambiguous, string, untyped};
 use crate::fields::FieldSpec;
 use crate::resource::Resource;
 use crate::resources::Resources;
@@ -18,55 +18,64 @@ pub fn set_pairs(resources: &mut Resources, pairs: &Pairs, specs: &[FieldSpec]) 
         .iter()
         .map(|(key, value)| (untyped(key), quote_if_ambiguous(string(value))))
         .collect();
-    resources.edit_all(
-        |Resource {
-             node,
-             id,
-             echoes,
-             twins,
-             ..
-         }| {
-            let specs: Vec<_> = specs
-                .iter()
-                .filter(|spec| spec.applies_to(id.key()))
-                .collect();
-            // The places that gain a pair become twins. Past 255 pairs they stay apart.
-            let has_twins =
-                specs.len() > 1 || specs.iter().any(|spec| !spec.path.starts_with("metadata/"));
-            let numbers = (0..pairs.len()).map(|_| {
-                twins
-                    .checked_add(1)
-                    .filter(|_| has_twins)
-                    .inspect(|next| *twins = *next)
-            });
-            let numbers: Vec<u8> = numbers.map(Option::unwrap_or_default).collect();
-            for spec in specs {
-                spec.update(node, Some(Shape::Map), &mut |place| {
-                    let Node::Map(map) = place else {
-                        return if place.is_null() {
-                            Ok(())
-                        } else {
-                            Err(mismatch("a mapping", place))
-                        };
-                    };
-                    for ((key, value), &twin) in pairs.iter().zip(&numbers) {
-                        match map.get_mut(&key.text) {
-                            Some(slot) => *slot = echoes.succeed(slot, Node::Scalar(value.clone())),
-                            None => map.entries_mut().push((
-                                key.clone(),
-                                Node::Scalar(Scalar {
-                                    twin,
-                                    ..value.clone()
-                                }),
-                            )),
-                        }
-                    }
-                    Ok(())
-                })?;
+    resources.edit_all(|resource| {
+        let specs: Vec<_> = specs
+            .iter()
+            .filter(|spec| spec.applies_to(resource.id.key()))
+            .collect();
+        let mut own = pairs.clone();
+        // The places that gain a pair become twins. Past 255 pairs they stay apart.
+        if specs.len() > 1 || specs.iter().any(|spec| !spec.path.starts_with("metadata/")) {
+            for ((_, value), twin) in own
+                .iter_mut()
+                .zip((resource.twins..u8::MAX).map(|used| used + 1))
+            {
+                (value.twin, resource.twins) = (twin, twin);
             }
-            Ok(())
-        },
-    )
+        }
+        for spec in specs {
+            spec.update(
+                &mut resource.node,
+                Some(Shape::Map),
+                &mut |place| match place {
+                    Node::Map(map) => {
+                        own.iter_mut().for_each(|(key, value)| {
+                            set_pair(map, key, value, &mut resource.echoes)
+                        });
+                        Ok(())
+                    }
+                    _ if place.is_null() => Ok(()),
+                    _ => Err(mismatch("a mapping", place)),
+                },
+            )?;
+        }
+        Ok(())
+    })
+}
+
+/// The twins take the style of each old value that the pair meets on its way.
+fn set_pair(map: &mut Map, key: &Scalar, value: &mut Scalar, echoes: &mut Echoes) {
+    let style = value.style;
+    match map.get_mut(&key.text) {
+        Some(slot) => {
+            *slot = echoes.succeed(
+                slot,
+                Node::Scalar(Scalar {
+                    twin: 0,
+                    ..value.clone()
+                }),
+            );
+            value.style = slot.as_scalar().map_or(style, |new| new.style);
+        }
+        None => {
+            *value = quote_if_ambiguous(value.clone());
+            map.entries_mut()
+                .push((key.clone(), Node::Scalar(value.clone())));
+        }
+    }
+    if value.style != style {
+        echoes.note(value);
+    }
 }
 
 pub fn set_replicas(

@@ -243,7 +243,13 @@ fn read(source: &Source, resources: &Resources) -> Result<Copied> {
     };
     let about = |error: Diagnostic| within(path, error).about(&resource.id);
     let steps = path::split(path);
-    let Some(node) = path::lookup(&resource.node, &steps)
+    let reads_history =
+        steps[0] == "metadata" && steps.get(1).is_none_or(|step| step == "annotations");
+    let mut spelled_out = resource.clone();
+    if reads_history {
+        spelled_out.spell_out_history()?;
+    }
+    let Some(node) = path::lookup(&spelled_out.node, &steps)
         .map_err(about)?
         .filter(|node| !is_empty(node))
     else {
@@ -255,7 +261,7 @@ fn read(source: &Source, resources: &Resources) -> Result<Copied> {
     if delimiter.is_empty() {
         return Ok(Copied {
             node: detached(node),
-            follows: Some((at, steps)),
+            follows: (!reads_history || node.as_scalar().is_some()).then_some((at, steps)),
         });
     }
     let whole = &expect_scalar(node).map_err(about)?.text;
