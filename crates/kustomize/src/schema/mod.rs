@@ -15,8 +15,16 @@ use crate::{Result, fail};
 
 const BUILT_IN_VERSION: &str = "v1.21.2";
 
-static BUILT_IN: LazyLock<Definitions> =
-    LazyLock::new(|| table::parse(include_str!("merge-keys.txt")));
+/// kustomize adds its own kind to those of the API server.
+const TABLE: &str = concat!(
+    include_str!("merge-keys.txt"),
+    "kind kustomize.config.k8s.io/v1beta1 Kustomization - Kustomization\n",
+    "field Kustomization configMapGenerator Generators\n",
+    "field Kustomization secretGenerator Generators\n",
+    "merge Generators name\n",
+);
+
+static BUILT_IN: LazyLock<Definitions> = LazyLock::new(|| table::parse(TABLE));
 
 #[derive(Default)]
 pub struct Definitions {
