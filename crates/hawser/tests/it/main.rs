@@ -1,6 +1,8 @@
 //! Tests that run the real binary.
 
 mod cli;
+mod kustomize;
+mod kustomize_cases;
 mod stories;
 mod up;
 mod world;
