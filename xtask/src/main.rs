@@ -3,6 +3,8 @@
 mod bench;
 mod compare;
 mod e2e;
+mod fuzz;
+mod kustomize;
 mod rig;
 
 use std::process::ExitCode;
@@ -16,6 +18,14 @@ enum Task {
     Bench(bench::Args),
     /// Play the same commits to hawser and to Flux, and compare the clusters
     Compare(compare::Args),
+    /// Compare `hawser kustomize` with the real kustomize on every root of the corpus
+    Corpus(kustomize::compare::Args),
+    /// Measure `hawser kustomize` beside the real kustomize
+    BenchKustomize(kustomize::bench::Args),
+    /// Write the table of merge keys from an OpenAPI document
+    MergeKeys(kustomize::merge_keys::Args),
+    /// Feed a parser with mutated inputs until it panics or hangs
+    Fuzz(fuzz::Args),
     /// Run the tests that need sshd and gpg
     E2e,
 }
@@ -24,6 +34,10 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(args) => bench::run(args),
         Task::Compare(args) => compare::run(args),
+        Task::Corpus(args) => kustomize::compare::run(args).map(|()| ExitCode::SUCCESS),
+        Task::BenchKustomize(args) => kustomize::bench::run(args).map(|()| ExitCode::SUCCESS),
+        Task::MergeKeys(args) => kustomize::merge_keys::run(args).map(|()| ExitCode::SUCCESS),
+        Task::Fuzz(args) => fuzz::run(args).map(|()| ExitCode::SUCCESS),
         Task::E2e => e2e::run(),
     };
     outcome.unwrap_or_else(|error| {
