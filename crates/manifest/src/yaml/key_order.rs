@@ -48,7 +48,8 @@ pub(super) fn sort<T: Copy>(entries: &mut [(&str, T)]) {
     sort(&mut entries[..middle]);
     sort(&mut entries[middle..]);
     let (mut to, mut right) = (0, middle);
-    for left in entries[..middle].to_vec() {
+    let first_half = entries[..middle].to_vec();
+    for left in first_half {
         while right < entries.len() && before(&entries[right], &left) {
             entries[to] = entries[right];
             (to, right) = (to + 1, right + 1);

@@ -86,6 +86,10 @@ fn errors_give_the_line_and_never_the_value() {
         ("a: 1\nb: hunter2: x", "f.yaml:2: invalid YAML: a colon"),
         ("a:\n\tb: hunter2", "f.yaml:2: invalid YAML: a tab"),
         ("a: 1\nb: 'hunter2\n", "f.yaml:2: invalid YAML: a quote"),
+        (
+            "a:\u{A0}hunter2\nb: 1",
+            "f.yaml:2: invalid YAML: a colon and a space stand where no mapping can start; replace",
+        ),
         ("a: *hunter2", "f.yaml:1: invalid YAML: an alias names"),
         ("a: &x [*x]", "f.yaml:1: invalid YAML: an alias stands"),
         (

@@ -7,6 +7,8 @@ use crate::yaml::{Error, Map, Node, Scalar, Scalars, Seq, Tag, Text};
 
 pub(super) const NODE_BYTES: usize = 32;
 
+const MAX_MERGE_KEYS: usize = 64;
+
 pub(super) struct Anchored {
     node: Node,
     size: usize,
@@ -200,6 +202,12 @@ fn merge(entries: Vec<(Scalar, Node)>, scalars: Scalars) -> Result<Vec<(Scalar, 
         .partition(|(_, (key, _))| key.tag == Tag::Merge);
     if let (Scalars::Kustomize, Some((_, (key, _)))) = (scalars, merges.get(1)) {
         return Err(invalid(key.line, "a mapping has two merge keys").hint("write <<: [*a, *b]"));
+    }
+    if let Some((_, (key, _))) = merges.get(MAX_MERGE_KEYS) {
+        return Err(invalid(
+            key.line,
+            &format!("a mapping has more than {MAX_MERGE_KEYS} merge keys"),
+        ));
     }
     let mut taken = HashSet::new();
     let mut merged = Vec::new();

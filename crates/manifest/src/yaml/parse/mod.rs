@@ -115,6 +115,24 @@ impl<'a> Parser<'a> {
     }
 
     fn document(&mut self) -> Result<Option<Node>, Error> {
+        self.root_node()
+            .map_err(|error| self.notice_pasted_text(error))
+    }
+
+    /// Text from a web page or a chat brings along what is hard to see or easy to overlook.
+    fn notice_pasted_text(&self, error: Error) -> Error {
+        let above = self.text[..self.line_start].lines().rev().take(2);
+        let mut near = self.text[self.line_start..].lines().take(1).chain(above);
+        if self.text[self.line_start..].starts_with("```") {
+            error.hint("remove the Markdown fence")
+        } else if near.any(|line| line.starts_with('\u{A0}') || line.contains(":\u{A0}")) {
+            error.hint("replace the no-break space (U+00A0) near here with a space")
+        } else {
+            error
+        }
+    }
+
+    fn root_node(&mut self) -> Result<Option<Node>, Error> {
         self.anchors.clear();
         self.skip_space()?;
         let mut directives = false;
