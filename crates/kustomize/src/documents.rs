@@ -116,6 +116,11 @@ fn kind(node: &Node) -> &str {
         .map_or("", Node::text)
 }
 
+/// Whether an entry that may be a path or objects is the latter.
+pub fn is_inline(entry: &str) -> bool {
+    entry.is_empty() || entry.contains('\n') || entry.trim_start().starts_with('{')
+}
+
 pub fn is_empty(node: &Node) -> bool {
     match node {
         Node::Scalar(_) => node.is_null(),

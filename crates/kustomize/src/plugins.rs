@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::accumulate::{Build, Gathered};
 use crate::directory::Directory;
-use crate::documents::{Documents, Reading};
+use crate::documents::{self, Documents, Reading};
 use crate::fields::Specs;
 use crate::generate::{data, hash};
 use crate::provenance::Provenance;
@@ -145,7 +145,7 @@ impl Build {
         gathered.resources.use_schema(self.schemas.current());
         let (inline, paths): (Vec<_>, Vec<_>) = entries
             .iter()
-            .partition(|entry| entry.is_empty() || entry.contains(['\n', '{']));
+            .partition(|entry| documents::is_inline(entry));
         let mut plugins = Vec::new();
         for (entry, is_inline) in inline
             .iter()

@@ -58,7 +58,13 @@ impl Build {
         namespace: &str,
     ) -> Result<Vec<Resource>> {
         let Some(helm) = &directory.options.helm else {
-            return Err(Diagnostic::new("Helm charts are turned off").hint("pass --enable-helm"));
+            let as_flux = directory.options.edit_root.is_some();
+            let hint = if as_flux {
+                "use a HelmRelease"
+            } else {
+                "pass --enable-helm"
+            };
+            return Err(Diagnostic::new("Helm charts are turned off").hint(hint));
         };
         if chart.name.is_empty() {
             return fail("a chart needs a name");

@@ -12,7 +12,7 @@ use strategic::{Directive, Merger, Sides};
 
 use crate::accumulate::Build;
 use crate::directory::{Directory, File};
-use crate::documents::{Documents, Reading, is_empty};
+use crate::documents::{Documents, Reading, is_empty, is_inline};
 use crate::edit::untyped;
 use crate::id::Id;
 use crate::resource::Resource;
@@ -158,7 +158,7 @@ impl Build {
         for entry in entries {
             let mut apply = || {
                 let mut source = Source::inline(directory, entry, entry);
-                if !entry.contains(['\n', '{']) && !entry.is_empty() {
+                if !is_inline(entry) {
                     source = Source::File(directory.file(entry)?);
                 }
                 let documents = source.parse(Reading::Objects)?;
