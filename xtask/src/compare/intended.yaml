@@ -18,5 +18,5 @@
   field: Kustomization/* conditions.Paused
   reason: hawser says when it has stopped acting on a unit.
 - scenario: "*"
-  field: Kustomization/* conditions.Warning
+  field: "* conditions.Warning"
   reason: hawser reports what works but is likely a mistake.

@@ -25,6 +25,8 @@ const FLUX_DEADLINE: Duration = Duration::from_secs(150);
 const BUSY_GRACE: Duration = Duration::from_secs(40);
 /// How long an idle hawser may still differ.
 const IDLE_GRACE: Duration = Duration::from_secs(5);
+/// On a busy machine, a single look can outlast the grace.
+const FEWEST_LOOKS: u32 = 3;
 
 pub struct Stage<'a> {
     pub flux: &'a ControlPlane,
@@ -114,7 +116,9 @@ impl Stage<'_> {
     ) -> Result<Vec<Difference>> {
         let mut oracle = settled_snapshot(flux, step).await?;
         let (started, mut agreed_before) = (Instant::now(), false);
+        let mut looks = 0;
         loop {
+            looks += 1;
             let reconciled = hawser.reconciled().await?;
             let busy = reconciled.iter().find(|(id, it)| hawser.is_busy(id, it));
             let mut found = difference::between(&oracle, &hawser.snapshot(&reconciled).await?);
@@ -128,8 +132,9 @@ impl Stage<'_> {
             });
             let agrees = found.is_empty() && busy.is_none();
             let grace = busy.map_or(IDLE_GRACE, |_| BUSY_GRACE);
+            let overdue = looks >= FEWEST_LOOKS && started.elapsed() > grace;
             // Looking twice gives a change that should not happen the time to show.
-            if agrees && agreed_before || !agrees && started.elapsed() > grace {
+            if agrees && agreed_before || !agrees && overdue {
                 outcome.intended.extend(rows);
                 found.extend(busy.map(|(id, object)| Difference {
                     field: format!("{id} (still at work)"),
@@ -237,7 +242,7 @@ async fn settled_snapshot(flux: &mut Side<'_>, step: &Step) -> Result<Snapshot> 
             let ready = condition(object, "Ready");
             match step.failing.get(id) {
                 Some(reason) => ready["status"] == "False" && ready["reason"] == **reason,
-                None => ready["status"] == "True" || object["spec"]["suspend"] == true,
+                None => is_wholly_ready(object) || object["spec"]["suspend"] == true,
             }
         };
         let mut all = reconciled.iter();
@@ -250,6 +255,16 @@ async fn settled_snapshot(flux: &mut Side<'_>, step: &Step) -> Result<Snapshot> 
             Some(_) => tokio::time::sleep(POLL).await,
         }
     }
+}
+
+/// Flux writes the conditions first, and the rest of the status in a later request.
+fn is_wholly_ready(object: &Value) -> bool {
+    let (status, ready) = (&object["status"], condition(object, "Ready"));
+    let revision = status["lastAppliedRevision"].as_str();
+    let revision = revision.or(status["artifact"]["revision"].as_str());
+    ready["status"] == "True"
+        && status["observedGeneration"] == object["metadata"]["generation"]
+        && revision.is_some_and(|it| text(&ready["message"]).contains(it))
 }
 
 fn ready_message(reconciled: &Reconciled, field: &str) -> Option<String> {

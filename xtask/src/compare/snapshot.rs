@@ -71,9 +71,11 @@ pub fn reconciled(object: &Value) -> Value {
             (text(&it["type"]).to_owned(), state.into())
         })
         .collect();
-    let inventory: Vec<_> = items(&status["inventory"]["entries"])
-        .map(|entry| format!("{} {}", text(&entry["id"]), text(&entry["v"])))
+    let entries = || items(&status["inventory"]["entries"]);
+    let inventory: Map<_, _> = entries()
+        .map(|entry| (text(&entry["id"]).to_owned(), entry["v"].clone()))
         .collect();
+    let inventory_order: Vec<_> = entries().map(|entry| &entry["id"]).collect();
     let mut status_managers: Vec<_> = items(&object["metadata"]["managedFields"])
         .filter(|entry| entry["subresource"] == "status")
         .map(|entry| text(&entry["manager"]))
@@ -85,6 +87,7 @@ pub fn reconciled(object: &Value) -> Value {
         "labels": object["metadata"]["labels"],
         "conditions": conditions,
         "inventory": inventory,
+        "inventoryOrder": inventory_order,
         "statusManagers": status_managers,
         "observedGeneration": status["observedGeneration"],
         "lastAppliedRevision": status["lastAppliedRevision"],

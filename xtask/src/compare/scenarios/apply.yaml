@@ -48,6 +48,8 @@ steps:
     apply: {Kustomization/app: {}}
   - name: nothing changes
     commit: {README.md: text}
+  - name: a field that the type does not have
+    commit: {app/b.yaml: {ConfigMap/mistyped: {dta: {a: b}}}}
 ---
 name: takeover
 about: whose fields are taken over

@@ -44,13 +44,11 @@ steps:
       homeless/a.yaml: {ConfigMap/homeless: {metadata: {namespace: null}}}
       lost/a.yaml: {ConfigMap/lost: {metadata: {namespace: __NS__--missing}}}
       unknown-kind/a.yaml: {Widget/gear: {}}
-      unknown-field/a.yaml: {Widget/gear: {apiVersion: v1, kind: ConfigMap, dta: {a: b}}}
     apply:
       Kustomization/broken: {}
       Kustomization/homeless: {}
       Kustomization/lost: {}
       Kustomization/unknown-kind: {}
-      Kustomization/unknown-field: {}
       Kustomization/no-path: {}
       Kustomization/no-source: {spec: {sourceRef: {name: missing}}}
     failing:
@@ -58,7 +56,6 @@ steps:
       Kustomization/homeless: ReconciliationFailed
       Kustomization/lost: ReconciliationFailed
       Kustomization/unknown-kind: ReconciliationFailed
-      Kustomization/unknown-field: ReconciliationFailed
       Kustomization/no-path: ArtifactFailed
       Kustomization/no-source: ArtifactFailed
 ---
