@@ -179,8 +179,9 @@ impl Pass<'_> {
         };
         let stops_the_rest = |step: Step<'_>, managed: &Managed| {
             managed.setback_for(step.object).is_some_and(|setback| {
-                !(setback.refusal.transient || setback.held || step.action.restores)
-                    && !setback.backoff.is_due(now)
+                let spares_others =
+                    setback.refusal.transient || setback.held || step.action.restores;
+                !spares_others && !setback.backoff.is_due(now)
             })
         };
         shortfall.halted |= steps().any(|(step, managed)| stops_the_rest(step, managed));

@@ -5,7 +5,7 @@ use api::flux::{Artifact, GitRepositorySpec, GitRepositoryStatus};
 use engine::{Pause, summarize};
 use source::{Snapshot, SourceError, SourceErrorKind};
 
-use crate::conditions::{Conditions, Truth};
+use crate::conditions::{Conditions, Truth, find};
 
 pub const AUTHENTICATION_FAILED: &str = "AuthenticationFailed";
 pub const VERIFICATION_FAILED: &str = "VerificationError";
@@ -45,7 +45,7 @@ impl Problem {
 
     pub fn include(message: String) -> Self {
         Self {
-            reason: "NoArtifact",
+            reason: "NotFound",
             message,
             condition: "IncludeUnavailable",
         }
@@ -161,8 +161,15 @@ pub fn suspended(
     if let Some(pause) = pause {
         conditions.set(PAUSED, Truth::True, PAUSED, &format!("suspended {pause}"));
     }
+    let is_ready = find(&before.conditions, READY).is_some_and(|ready| ready.status == "True");
+    let observed_generation = if is_ready {
+        generation
+    } else {
+        before.observed_generation
+    };
     GitRepositoryStatus {
         conditions: conditions.list,
+        observed_generation,
         ..before.clone()
     }
 }

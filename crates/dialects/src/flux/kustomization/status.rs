@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::conditions::{self, Conditions, Truth, now};
+use crate::flux::conventions::place;
 
 /// Flux's CRD drops status fields that it does not know, but keeps this map of a history entry.
 const SEAL: &str = "hawser.dev/seal";
@@ -85,9 +86,10 @@ pub fn next(before: &KustomizationStatus, report: &Report, took: Duration) -> Ku
     if inventory(before) != *report.inventory
         || report.delivery.is_some() && before.inventory.is_none()
     {
-        let entries = report
-            .inventory
-            .iter()
+        let mut entries: Vec<_> = report.inventory.iter().collect();
+        entries.sort_by_cached_key(|(id, _)| place(&id.kind, &[]));
+        let entries = entries
+            .into_iter()
             .map(|(id, version)| InventoryEntry::new(id, version));
         status.inventory = Some(api::flux::Inventory {
             entries: entries.collect(),
