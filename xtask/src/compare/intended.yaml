@@ -20,3 +20,78 @@
 - scenario: "*"
   field: "* conditions.Warning"
   reason: hawser reports what works but is likely a mistake.
+- scenario: "*"
+  field: "GitRepository/* finalizers"
+  reason: hawser stores no artifact, so it has nothing to clean up.
+- scenario: "*"
+  field: "* managers.kustomize-controller(Apply).*f:strategy"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "*"
+  field: "* managers.kustomize-controller(Apply).*f:resources"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "*"
+  field: "* managers.kustomize-controller(Apply).*f:protocol"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "*"
+  field: "* managers.kustomize-controller(Apply).*f:targetPort"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "*"
+  field: "Job/* managers.kustomize-controller(Apply).*f:template.f:metadata"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "*"
+  field: "Namespace/* managers.kustomize-controller(Apply).f:spec"
+  reason: Flux also owns what its Go types fill in; hawser owns what Git sets.
+- scenario: "normalising"
+  field: "* managers.kustomize-controller(Apply).*f:paused"
+  reason: hawser owns a zero value that Git sets; Flux drops it.
+- scenario: "normalising"
+  field: "* managers.kustomize-controller(Apply).*f:hostNetwork"
+  reason: hawser owns a zero value that Git sets; Flux drops it.
+- scenario: "normalising"
+  field: "* managers.kustomize-controller(Apply).*f:value"
+  reason: hawser owns a zero value that Git sets; Flux drops it.
+- scenario: "normalising"
+  field: "* managers.kustomize-controller(Apply).*f:data"
+  reason: hawser owns a zero value that Git sets; Flux drops it.
+- scenario: "ignore"
+  field: "* managers.kustomize-controller(Apply).*f:replicas"
+  reason: hawser leaves an ignored field with the writer that took it.
+- scenario: "ignore"
+  field: "* managers.kustomize-controller(Apply).*f:free"
+  reason: hawser leaves an ignored field with the writer that took it.
+- scenario: "never-ready"
+  field: "Kustomization/lost inventory.*"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "service-account"
+  field: "Kustomization/app inventory.*_web__Service"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "service-account"
+  field: "Kustomization/nobody inventory.*"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "stages"
+  field: "Kustomization/app inventory.*--second__Namespace"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "stages"
+  field: "Kustomization/app inventory.*_fine__ConfigMap"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "stages"
+  field: "Kustomization/app inventory.*_refused_apps_Deployment"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "substitution"
+  field: "Kustomization/app inventory.*_unset__ConfigMap"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "load-restrictions"
+  field: "ConfigMap/clamped-remote"
+  reason: A path that leaves the source is refused, not clamped to its root.
+- scenario: "load-restrictions"
+  field: "Kustomization/clamped *"
+  reason: A path that leaves the source is refused, not clamped to its root.
+- scenario: "never-ready"
+  field: "Kustomization/no-path lastAttemptedRevision"
+  reason: A revision whose path is missing counts as attempted.
+- scenario: "pipeline"
+  field: "Kustomization/app lastAttemptedRevision"
+  reason: A revision whose path is missing counts as attempted.
+- scenario: "never-ready"
+  field: "Kustomization/homeless history.*"
+  reason: An object with no namespace is refused before the apply, which history records.
