@@ -9,6 +9,10 @@ use serde_json::Value;
 
 const MAX_LENGTH: usize = 4096;
 const MAX_NESTING: u16 = 24;
+/// A chain such as `a + a + a` nests as deeply as it is long.
+const MAX_OPERATORS: usize = 500;
+/// The library recurses with large frames. Only the part that it touches takes memory.
+const STACK_BYTES: usize = 128 << 20;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib().with_optional_support(true);
@@ -25,13 +29,16 @@ impl Expression {
         if text.len() > MAX_LENGTH {
             return Err(format!("it is longer than {MAX_LENGTH} characters"));
         }
+        if text.matches(|c| ".[({+-*/%?!<>=&|".contains(c)).count() > MAX_OPERATORS {
+            return Err(format!("it has more than {MAX_OPERATORS} operators"));
+        }
         let parse = || {
             ENVIRONMENT
                 .parser()
                 .max_recursion_depth(MAX_NESTING)
                 .parse(text)
         };
-        match catch_unwind(AssertUnwindSafe(parse)) {
+        match contained(parse) {
             Ok(Ok(parsed)) => Ok(Self(parsed)),
             Ok(Err(errors)) => Err(errors.errors.first().map_or_else(String::new, |error| {
                 format!(
@@ -65,7 +72,7 @@ impl Expression {
         {
             context.add_variable_from_value(name, convert(value));
         }
-        match catch_unwind(AssertUnwindSafe(|| context.resolve(&self.0))) {
+        match contained(|| context.resolve(&self.0)) {
             Ok(Ok(cel::Value::Bool(answer))) => Ok(answer),
             Ok(Ok(_)) => Err("the result is not a boolean".to_owned()),
             Ok(Err(
@@ -76,6 +83,11 @@ impl Expression {
             }
         }
     }
+}
+
+/// Keeps a user's expression from ending the process, by a panic or by overflowing the stack.
+fn contained<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+    catch_unwind(AssertUnwindSafe(|| stacker::grow(STACK_BYTES, work)))
 }
 
 /// The library would make whole numbers unsigned, and `generation + 1` would then fail.
@@ -126,6 +138,19 @@ mod tests {
                 .unwrap()
                 .holds([("status", &status)]);
             assert_eq!(answer, want.map_err(str::to_owned), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_longest_chains_within_the_limits_never_hold_and_never_crash() {
+        for (link, count) in [("+a", 500), (".a", 500), ("[0]", 500), (" in a", 800)] {
+            let parsed = Expression::parse(&format!("a{}", link.repeat(count)));
+            assert!(
+                parsed
+                    .and_then(|chain| chain.holds([("a", &json!(1))]))
+                    .is_err(),
+                "{link}"
+            );
         }
     }
 

@@ -55,7 +55,7 @@ async fn why_follows_dependencies_down_to_the_pod() {
 }
 
 #[tokio::test]
-async fn order_1_a_missing_kind_is_named_and_waited_for() {
+async fn a_missing_kind_is_named_and_waited_for() {
     let world = World::start("missing-kind").await;
     world
         .put("shop/a.yaml", &[config_map("old", "1")])
