@@ -11,6 +11,7 @@ use super::corpus::Location;
 use super::process::Program;
 
 const KUBEFLOW: &str = "kustomize/kubeflow-manifests/example";
+const SHORT_RUN: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +53,17 @@ fn measure_both(programs: &[Program; 2], arguments: &[String]) -> Result<[Cost; 
     Ok([ours.0, theirs.0])
 }
 
+/// One disturbance can double a time of a few milliseconds, so short runs get three turns each.
+fn least_cpu(programs: &[Program; 2], arguments: &[String]) -> Result<[Duration; 2]> {
+    let mut least = measure_both(programs, arguments)?.map(|cost| cost.cpu);
+    let further_turns = if least[1] < SHORT_RUN { 2 } else { 0 };
+    for _ in 0..further_turns {
+        let again = measure_both(programs, arguments)?;
+        least = [0, 1].map(|side| least[side].min(again[side].cpu));
+    }
+    Ok(least)
+}
+
 fn ratio([ours, theirs]: [Duration; 2]) -> f64 {
     theirs.as_secs_f64() / ours.as_secs_f64()
 }
@@ -80,10 +92,7 @@ pub fn run(args: Args) -> Result<()> {
     let example = measure_both(&programs, &kubeflow.arguments)?;
     let mut costs = Vec::new();
     for root in &corpus.roots {
-        costs.push((
-            &root.name,
-            measure_both(&programs, &root.arguments)?.map(|cost| cost.cpu),
-        ));
+        costs.push((&root.name, least_cpu(&programs, &root.arguments)?));
     }
     costs.sort_by(|a, b| ratio(a.1).total_cmp(&ratio(b.1)));
     let total = [0, 1].map(|side| costs.iter().map(|(_, times)| times[side]).sum());
