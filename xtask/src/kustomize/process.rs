@@ -40,7 +40,7 @@ impl Program {
 
     /// Builds it with this Cargo profile, unless a binary is `given`.
     pub fn hawser(given: Option<PathBuf>, profile: &str) -> Result<Self> {
-        let path = given.map_or_else(|| build(profile), Ok)?;
+        let path = crate::rig::hawser_binary(given, profile)?;
         Ok(Self {
             path,
             subcommand: &["kustomize", "--no-remote-bases"],
@@ -93,25 +93,4 @@ impl Program {
             peak_bytes: usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 },
         })
     }
-}
-
-fn build(profile: &str) -> Result<PathBuf> {
-    let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
-        .args([
-            "build",
-            "--bin=hawser",
-            "--message-format=json-render-diagnostics",
-            "--profile",
-            profile,
-        ])
-        .current_dir(workspace())
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(output.status.success(), "hawser does not build");
-    let messages =
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    let mut executables = messages
-        .flatten()
-        .filter_map(|message| Some(message["executable"].as_str()?.into()));
-    executables.next().context("cargo named no executable")
 }

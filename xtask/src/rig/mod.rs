@@ -28,9 +28,9 @@ pub fn hawser_binary(given: Option<PathBuf>, profile: &str) -> Result<PathBuf> {
     }
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
     let output = Command::new(cargo)
-        .args(["build", "--package=hawser", "--profile", profile])
+        .args(["build", "--bin=hawser", "--profile", profile])
         .arg("--message-format=json-render-diagnostics")
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
