@@ -95,3 +95,18 @@
 - scenario: "never-ready"
   field: "Kustomization/homeless history.*"
   reason: An object with no namespace is refused before the apply, which history records.
+- scenario: "stages"
+  field: "Kustomization/app inventoryOrder"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "never-ready"
+  field: "Kustomization/lost inventoryOrder"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "service-account"
+  field: "Kustomization/app inventoryOrder"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "service-account"
+  field: "Kustomization/nobody inventoryOrder"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "substitution"
+  field: "Kustomization/app inventoryOrder"
+  reason: The inventory is saved before the apply, so that a crash leaves no orphan.

@@ -79,7 +79,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
     }
 }
 
-pub fn place(kind: &GroupKind, custom_stage: &[GroupKind]) -> Place {
+fn place(kind: &GroupKind, custom_stage: &[GroupKind]) -> Place {
     let defines_cluster = kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
         || kind.is("", "Namespace")
         || kind.is("rbac.authorization.k8s.io", "ClusterRole");

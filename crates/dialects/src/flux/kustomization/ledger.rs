@@ -1,11 +1,12 @@
 //! Stores a unit's reports in its Kustomization, and records the events that go with them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use api::condition::{CONFLICT, CONTESTED, HELD, READY};
 use api::flux::KustomizationStatus;
 use api::flux::names::KUSTOMIZE_GROUP;
-use engine::{Change, Ledger, Outcome, Report, SaveError};
+use engine::{Change, Conventions, Ledger, Outcome, Report, SaveError, Unit};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
@@ -17,6 +18,7 @@ const CONFLICT_TRIES: usize = 5;
 
 pub struct StatusLedger {
     writer: Writer,
+    conventions: Arc<Conventions>,
     status: KustomizationStatus,
     /// The server refuses a new finalizer on a resource that is being deleted.
     deleting: bool,
@@ -34,11 +36,12 @@ impl Ledger for StatusLedger {
 }
 
 impl StatusLedger {
-    pub fn new(writer: Writer, status: KustomizationStatus, deleting: bool) -> Self {
+    pub fn new(writer: Writer, status: KustomizationStatus, unit: &Unit) -> Self {
         Self {
             writer,
             status,
-            deleting,
+            conventions: unit.conventions.clone(),
+            deleting: unit.deleting,
             progressing_since: None,
         }
     }
@@ -61,7 +64,7 @@ impl StatusLedger {
             .map_or(Duration::ZERO, |since| since.elapsed());
         let mut tries = 1;
         let next = loop {
-            let next = status::next(&self.status, report, took);
+            let next = status::next(&self.status, report, took, &self.conventions);
             let exclusive = next.inventory != self.status.inventory;
             match self
                 .writer

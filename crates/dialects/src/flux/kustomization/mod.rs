@@ -55,7 +55,7 @@ impl Kind for Kustomizations {
         let unit = lower::unit(id, &object, &self.conventions, &self.settings);
         let status = status::read(&object);
         let stored = status::stored(&status);
-        let ledger = StatusLedger::new(self.writer(id, &object), status, unit.deleting);
+        let ledger = StatusLedger::new(self.writer(id, &object), status, &unit);
         self.engine.add(unit, stored, Box::new(ledger))
     }
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use api::condition::{self, HEALTHY, NOTICES, READY, RECONCILING, STALLED};
 use api::flux::{InventoryEntry, KustomizationStatus, Snapshot};
-use engine::{Delivery, Inventory, Outcome, Phase, Report, Stored, Topic, summarize};
+use engine::{Conventions, Delivery, Inventory, Outcome, Phase, Report, Stored, Topic, summarize};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::conditions::{self, Conditions, Truth, now};
-use crate::flux::conventions::place;
 
 /// Flux's CRD drops status fields that it does not know, but keeps this map of a history entry.
 const SEAL: &str = "hawser.dev/seal";
@@ -81,13 +80,18 @@ pub fn stored(status: &KustomizationStatus) -> Stored {
 }
 
 /// Equal to `before` if the report says nothing new. `took` is the time since the work began.
-pub fn next(before: &KustomizationStatus, report: &Report, took: Duration) -> KustomizationStatus {
+pub fn next(
+    before: &KustomizationStatus,
+    report: &Report,
+    took: Duration,
+    conventions: &Conventions,
+) -> KustomizationStatus {
     let mut status = before.clone();
     if inventory(before) != *report.inventory
         || report.delivery.is_some() && before.inventory.is_none()
     {
         let mut entries: Vec<_> = report.inventory.iter().collect();
-        entries.sort_by_cached_key(|(id, _)| place(&id.kind, &[]));
+        entries.sort_by_cached_key(|(id, _)| (conventions.place)(&id.kind));
         let entries = entries
             .into_iter()
             .map(|(id, version)| InventoryEntry::new(id, version));
@@ -282,6 +286,15 @@ mod tests {
             inventory: Default::default(),
             notices: Vec::new(),
         }
+    }
+
+    fn next(before: &KustomizationStatus, report: &Report, took: Duration) -> KustomizationStatus {
+        super::next(
+            before,
+            report,
+            took,
+            &crate::flux::conventions(&Default::default()),
+        )
     }
 
     const READY_NOW: Outcome = Outcome::Ready {
