@@ -32,6 +32,9 @@ pub struct Revision {
     /// Tells apart two trees with one name, as when the source's ignore rules change.
     pub digest: Digest,
     pub tree: Arc<dyn Tree>,
+    /// The generation of the source's spec that gave it, for a unit that writes that spec itself.
+    /// Other sources leave it zero.
+    pub generation: i64,
 }
 
 #[derive(Clone)]
@@ -92,7 +95,7 @@ impl Graph {
     pub fn publish(&mut self, source: &ObjectId, state: Option<SourceState>) {
         if let (Some((_, SourceState::Available(old))), Some(SourceState::Available(new))) =
             (self.sources.get(source), &state)
-            && (&old.name, old.digest) == (&new.name, new.digest)
+            && (&old.name, old.digest, old.generation) == (&new.name, new.digest, new.generation)
         {
             return;
         }

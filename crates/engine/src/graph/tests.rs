@@ -34,6 +34,7 @@ impl World {
 
     fn commit(&mut self) -> Epoch {
         let revision = Revision {
+            generation: 0,
             name: self.0.epoch.to_string().into(),
             digest: Digest::default(),
             tree: Arc::new(MemoryTree::default()),

@@ -274,6 +274,7 @@ impl Follower {
             name: snapshot.revision.as_str().into(),
             digest: snapshot.digest,
             tree: snapshot.tree.clone(),
+            generation: 0,
         };
         engine.publish(&self.id, Some(SourceState::Available(revision)));
         let artifact = artifacts.describe(&self.id, &snapshot).await;
