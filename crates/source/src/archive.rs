@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 use tar::{Builder, EntryType, Header};
 
 use crate::files::{Directory, Node, below};
-use crate::{Snapshot, SourceError};
+use crate::{Files, Snapshot, SourceError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Archive {
@@ -22,6 +22,12 @@ pub struct Archive {
 }
 
 impl Snapshot {
+    pub fn write_archive(&self, out: impl Write) -> Result<Archive, SourceError> {
+        self.files().write_archive(out)
+    }
+}
+
+impl Files {
     /// Blocks while it reads every file. Write to [`io::sink`] to learn the digest and size alone.
     pub fn write_archive(&self, out: impl Write) -> Result<Archive, SourceError> {
         let measured = Measured {
@@ -30,7 +36,7 @@ impl Snapshot {
             size: 0,
         };
         let mut tar = Builder::new(GzEncoder::new(measured, Compression::fast()));
-        let measured = append_directory(&mut tar, "", &self.files)
+        let measured = append_directory(&mut tar, "", &self.0)
             .and_then(|()| tar.into_inner()?.finish())
             .map_err(|cause| SourceError::storage(format!("cannot write the archive: {cause}")))?;
         Ok(Archive {

@@ -10,6 +10,10 @@ pub enum SourceErrorKind {
     Authentication,
     /// The server is unreachable, or lacks what was asked for.
     Git,
+    /// The same, of a server that does not speak Git.
+    Remote,
+    /// What arrived is malformed, or not what its digest says.
+    Content,
     TooLarge,
     Verification,
     /// Our own disk failed.
@@ -48,6 +52,14 @@ impl SourceError {
         Self::new(SourceErrorKind::Git, message)
     }
 
+    pub fn remote(message: impl AsRef<str>) -> Self {
+        Self::new(SourceErrorKind::Remote, message)
+    }
+
+    pub fn content(cause: impl ToString) -> Self {
+        Self::new(SourceErrorKind::Content, cause.to_string())
+    }
+
     pub(crate) fn too_large(message: impl AsRef<str>) -> Self {
         Self::new(SourceErrorKind::TooLarge, message)
     }
@@ -65,7 +77,7 @@ impl SourceError {
         move |cause| Self::storage(format!("cannot use '{}': {cause}", path.display()))
     }
 
-    pub(crate) fn context(self, context: impl std::fmt::Display) -> Self {
+    pub fn context(self, context: impl std::fmt::Display) -> Self {
         Self::new(self.kind, format!("{context}: {}", self.message))
     }
 }

@@ -12,7 +12,9 @@ use crate::poll::{Origin, Poll};
 use crate::transport::Transport;
 use crate::url::{GitUrl, redact};
 use crate::working_tree::Scanner;
-use crate::{Credentials, GitRequest, Limits, Snapshot, SourceError, Subscription, WorkingTree};
+use crate::{
+    Credentials, GitRequest, Limits, Snapshot, SourceError, Store, Subscription, WorkingTree,
+};
 
 #[derive(Clone)]
 pub struct GitOptions {
@@ -57,6 +59,7 @@ struct Shared {
     /// Each alias by its normalised URL.
     aliases: HashMap<String, String>,
     polls: Mutex<HashMap<Address, Arc<Poll>>>,
+    store: Store,
 }
 
 /// What requests must have in common to share a poll.
@@ -77,6 +80,7 @@ impl Git {
             .filter_map(|url| Some((normalised(url)?, url.clone())))
             .collect();
         Self(Arc::new(Shared {
+            store: Store::new(&options.state_dir, options.limits),
             options,
             working_urls,
             aliases,
@@ -94,6 +98,11 @@ impl Git {
             self.with_poll(address, |poll| poll.subscribe(request, interval))
         });
         subscribed.unwrap_or_else(Subscription::refused)
+    }
+
+    /// Where the other kinds of source keep their files: in the same place, within the same limits.
+    pub fn store(&self) -> &Store {
+        &self.0.store
     }
 
     /// Looks once. Concurrent calls for one repository share the look.

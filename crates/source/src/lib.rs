@@ -1,9 +1,11 @@
-//! Turns Git repositories and working trees into Trees. It knows nothing of Kubernetes.
+//! Turns Git repositories, OCI artifacts and buckets into Trees. It knows nothing of Kubernetes.
 //!
 //! [`Git`] hands each [`GitRequest`] to the one poll of its URL and credential. A poll asks its
 //! origin, a mirror or the working tree, and publishes a [`Snapshot`] for each request.
 
 mod archive;
+pub mod bucket;
+mod connection;
 mod credentials;
 mod download;
 mod error;
@@ -11,10 +13,12 @@ mod files;
 mod git;
 mod limits;
 mod mirror;
+pub mod oci;
 mod poll;
 mod request;
 pub mod semver;
 mod snapshot;
+mod store;
 mod submodules;
 mod transport;
 mod url;
@@ -22,6 +26,7 @@ mod verify;
 mod working_tree;
 
 pub use archive::Archive;
+pub use connection::{Connection, within};
 pub use credentials::Credentials;
 pub use error::{SourceError, SourceErrorKind};
 pub use git::{Git, GitOptions};
@@ -29,11 +34,12 @@ pub use limits::Limits;
 pub use poll::Subscription;
 pub use request::{GitRequest, Reference};
 pub use snapshot::{Commit, Include, Snapshot};
+pub use store::{Blob, BlobWriter, Files, FilesBuilder, Store};
 pub use verify::{Signed, SignedObject, Verification, VerifyMode};
 pub use working_tree::WorkingTree;
 
 /// Runs work that reads the disk or burns CPU away from the async workers.
-async fn blocking<T: Send + 'static>(
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SourceError> + Send + 'static,
 ) -> Result<T, SourceError> {
     tokio::task::spawn_blocking(work).await?

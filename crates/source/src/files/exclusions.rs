@@ -10,7 +10,7 @@ use super::pattern::Pattern;
 use super::{Directory, Node, below};
 use crate::SourceError;
 
-pub(super) const IGNORE_FILE: &str = ".sourceignore";
+pub(crate) const IGNORE_FILE: &str = ".sourceignore";
 const MAX_RULES: usize = 10_000;
 
 const GIT_FILES: &str = ".git/ .gitattributes .gitignore .gitmodules";
@@ -46,6 +46,35 @@ impl Exclusions {
         }
         let rules: Vec<_> = rules.iter().enumerate().collect();
         Ok(filter(root, "", &rules, None))
+    }
+}
+
+/// Judges paths before their files exist, by the given rules alone.
+pub(crate) struct PathFilter(Vec<Rule>);
+
+impl PathFilter {
+    pub fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Self, SourceError> {
+        let lines = texts.flat_map(|text| text.trim_start_matches('\u{feff}').lines());
+        let rules: Vec<Rule> = parse("", lines).collect();
+        check_count(&rules).map(|()| Self(rules))
+    }
+
+    pub fn excludes(&self, file: &str) -> bool {
+        let ends = file
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([file.len()]);
+        let decisive = self.0.iter().rev().find(|rule| {
+            ends.clone().any(|end| {
+                let path = &file[..end];
+                rule.matches(
+                    path,
+                    path.rsplit('/').next().unwrap_or(path),
+                    end < file.len(),
+                )
+            })
+        });
+        decisive.is_some_and(|rule| !rule.pattern.brings_back)
     }
 }
 

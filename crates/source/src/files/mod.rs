@@ -8,18 +8,19 @@ mod frozen;
 mod pattern;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gix::ObjectId;
 use manifest::tree::Entry;
 use manifest::{Diagnostic, Digest, Hasher, Tree};
 
-pub(crate) use exclusions::Exclusions;
+pub(crate) use exclusions::{Exclusions, IGNORE_FILE, PathFilter};
 pub(crate) use frozen::Frozen;
 
 use crate::limits::{MAX_DEPTH, Size};
 use crate::mirror::Packed;
-use crate::{Limits, SourceError};
+use crate::{Blob, Limits, SourceError};
 
 #[derive(Clone)]
 pub(crate) enum Node {
@@ -32,7 +33,7 @@ pub(crate) enum Node {
 
 #[derive(Clone)]
 pub(crate) struct File {
-    /// Git's blob id.
+    /// Git's blob id, or the start of the SHA-256 of a file from elsewhere.
     pub id: ObjectId,
     pub size: u64,
     pub executable: bool,
@@ -43,6 +44,7 @@ pub(crate) struct File {
 pub(crate) enum Content {
     Packed(Packed),
     Copied(Frozen),
+    Stored(Blob, Range<usize>),
     /// Why a file of the working tree was not copied. That matters only to whoever reads it.
     Unavailable(Arc<str>),
 }
@@ -70,6 +72,7 @@ impl File {
         match &self.content {
             Content::Packed(packed) => packed.read().map(Arc::from),
             Content::Copied(frozen) => Ok(frozen.to_shared()),
+            Content::Stored(blob, range) => Ok(blob.copy(range.clone())),
             Content::Unavailable(reason) => Err(SourceError::storage(reason)),
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reqwest::header::{AUTHORIZATION, LOCATION};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Identity, Proxy, Url};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, Proxy, Url};
 
 use super::program::Invocation;
 use crate::SourceError;
@@ -35,7 +35,7 @@ const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/cert.pem",
 ];
 
-pub(super) fn basic(username: &str, password: &str) -> String {
+pub(crate) fn basic(username: &str, password: &str) -> String {
     format!(
         "Basic {}",
         BASE64_STANDARD.encode(format!("{username}:{password}"))
@@ -168,6 +168,17 @@ pub(crate) fn client(
     redirects: Policy,
     deadline: Duration,
 ) -> Result<Client, SourceError> {
+    client_builder(url, fields, redirects, deadline)?
+        .build()
+        .map_err(|cause| SourceError::git(describe(cause)))
+}
+
+pub(crate) fn client_builder(
+    url: &Url,
+    fields: &Fields,
+    redirects: Policy,
+    deadline: Duration,
+) -> Result<ClientBuilder, SourceError> {
     let agent = concat!("hawser/", env!("CARGO_PKG_VERSION"));
     let mut builder = Client::builder()
         .user_agent(agent)
@@ -183,16 +194,13 @@ pub(crate) fn client(
         builder = builder
             .identity(identity.map_err(|_| invalid("has an invalid 'tls.crt' or 'tls.key'"))?);
     }
-    builder = match &fields.proxy {
+    Ok(match &fields.proxy {
         Some(proxy) => builder.proxy(
             Proxy::all(proxy.clone()).map_err(|_| invalid("has an invalid proxy 'address'"))?,
         ),
         None if is_loopback(url) => builder.no_proxy(),
         None => builder,
-    };
-    builder
-        .build()
-        .map_err(|cause| SourceError::git(describe(cause)))
+    })
 }
 
 /// The root cause, without the URL, which may hold a token.

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use github_app::GitHubApp;
-pub(crate) use http::{client, describe};
+pub(crate) use http::{basic, client, client_builder, describe};
 use program::Invocation;
 pub(crate) use program::{is_timeout, local_git, run};
 
