@@ -13,6 +13,10 @@ pub use condition::Condition;
 pub use duration::{Duration, InvalidDuration};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+/// A cluster that lacks any other kind, or the right to list it, is served without that kind until
+/// it appears: the CRDs and roles may be those of an earlier release.
+pub const ESSENTIAL_KINDS: [&str; 2] = ["GitRepository", "Kustomization"];
+
 /// The CRDs of every dialect.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     flux::crds()

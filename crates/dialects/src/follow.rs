@@ -87,7 +87,11 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
             WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
                 let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
                 let hint = error.is_not_found().then_some(advice);
-                tracing::warn!(kind = %follower.resource.kind.kind, %error, hint, "cannot watch");
+                let kind = &*follower.resource.kind.kind;
+                tracing::warn!(%kind, %error, hint, "cannot watch");
+                if matches!(error.code, 403 | 404) && !api::ESSENTIAL_KINDS.contains(&kind) {
+                    let _ = loaded.take().map(|loaded| loaded.send(()));
+                }
                 last_error = Some(error.clone());
             }
             WatchEvent::Interrupted(_) => {}

@@ -10,8 +10,9 @@ mod writer;
 use std::sync::Arc;
 
 use engine::{Engine, Screen};
-use flux::git_repository::{Artifacts, GitRepositories};
+use flux::git_repository::GitRepositories;
 use flux::kustomization::Kustomizations;
+use flux::sources::{Artifacts, Sources};
 use follow::follow;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -65,7 +66,7 @@ impl Controller {
                 namespace,
             },
         );
-        let artifacts = Artifacts::new(artifact_address);
+        let artifacts = Artifacts::new(engine.clone(), artifact_address);
 
         let mut tasks = JoinSet::new();
         let mut loading = Vec::new();
@@ -75,12 +76,17 @@ impl Controller {
             sender
         };
         if let Some((conventions, settings)) = flux {
-            let sources = GitRepositories {
+            let sources = Sources {
                 engine: engine.clone(),
-                git,
                 artifacts: artifacts.clone(),
+                store: git.store().clone(),
             };
-            tasks.spawn(follow(engine.clone(), sources, loaded()));
+            let kind = sources.of(GitRepositories(git.clone()));
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let kind = sources.of(flux::oci_repository::OciRepositories);
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let kind = sources.of(flux::bucket::Buckets);
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
             let units = Kustomizations {
                 engine: engine.clone(),
                 conventions,
@@ -89,9 +95,10 @@ impl Controller {
             tasks.spawn(follow(engine.clone(), units, loaded()));
         }
         let (is_ready, ready) = watch::channel(false);
-        let starting = engine.clone();
+        let (starting, known) = (engine.clone(), artifacts.clone());
         tasks.spawn(async move {
             futures::future::join_all(loading).await;
+            known.all_listed();
             starting.start().await;
             is_ready.send_replace(true);
         });

@@ -23,6 +23,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// The revision that the outcome is about, once it got as far as rendering.
     pub revision: Option<Arc<str>>,
+    /// What that revision was built from, if its source says.
+    pub origin: Option<Arc<str>>,
     /// Present once the render has been applied, or tried.
     pub delivery: Option<Delivery>,
     pub inventory: Arc<Inventory>,

@@ -2,9 +2,14 @@
 //!
 //! Everything blocks, needs no async runtime, panics on failure and cleans up when dropped.
 
+mod certificates;
+mod daemon;
 mod git_server;
 pub mod http;
+mod registry;
 mod repository;
 
+pub use certificates::Certificates;
 pub use git_server::GitServer;
+pub use registry::{Registry, RegistryOptions, digest, tar_gz};
 pub use repository::Repository;

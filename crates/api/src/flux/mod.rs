@@ -2,19 +2,23 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share a type")]
 
+mod bucket;
 mod git_repository;
 pub mod inventory;
 mod kustomization;
 mod kustomization_status;
 pub mod names;
+mod oci_repository;
 mod overlay;
 mod references;
 
+pub use bucket::*;
 pub use git_repository::*;
 pub use inventory::{Inventory, InventoryEntry};
 use kube::CustomResourceExt;
 pub use kustomization::*;
 pub use kustomization_status::*;
+pub use oci_repository::*;
 pub use overlay::*;
 pub use references::*;
 
@@ -29,7 +33,12 @@ const V1BETA1_DURATION_PATTERN: &str =
 const OLD_VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![git_repository_crd(), kustomization_crd()]
+    vec![
+        git_repository_crd(),
+        oci_repository_crd(),
+        bucket_crd(),
+        kustomization_crd(),
+    ]
 }
 
 fn git_repository_crd() -> CustomResourceDefinition {
@@ -44,6 +53,26 @@ fn git_repository_crd() -> CustomResourceDefinition {
             schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
         }
         schema::field(version, &["spec", "verify"]).required = None;
+    }
+    crd
+}
+
+fn oci_repository_crd() -> CustomResourceDefinition {
+    let description = "An artifact in an OCI registry and the version of it to follow.";
+    schema::finish(OciRepository::crd(), description, &["v1beta2"], "")
+}
+
+fn bucket_crd() -> CustomResourceDefinition {
+    let mut crd = schema::finish(
+        Bucket::crd(),
+        "The objects of an S3 bucket, as a directory of files.",
+        &OLD_VERSIONS,
+        ", and leave out accessFrom",
+    );
+    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
+        for name in ["interval", "timeout"] {
+            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
+        }
     }
     crd
 }
@@ -80,14 +109,16 @@ mod tests {
                 .iter()
                 .map(|v| (&*v.name, v.served, v.storage))
                 .collect();
-            assert_eq!(
-                flags,
-                [
-                    ("v1", true, true),
-                    ("v1beta2", true, false),
-                    ("v1beta1", true, false)
-                ]
-            );
+            let all = [
+                ("v1", true, true),
+                ("v1beta2", true, false),
+                ("v1beta1", true, false),
+            ];
+            let count = match &*crd.spec.names.kind {
+                "OCIRepository" => 2,
+                _ => 3,
+            };
+            assert_eq!(flags, all[..count]);
             for warning in versions[1..]
                 .iter()
                 .map(|v| v.deprecation_warning.as_ref().unwrap())

@@ -61,7 +61,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
     Conventions {
         field_manager: FIELD_MANAGER,
         unit_kinds: vec![super::kustomization::resource().kind],
-        own_crds: super::peer::own_crds(),
+        own_crds: super::peer::own_crds().to_vec(),
         mark_prefix: "kustomize.toolkit.fluxcd.io/",
         ignore: vec![switch(RECONCILE, DISABLED), switch(SSA, "Ignore")],
         keep: vec![switch(PRUNE, DISABLED)],

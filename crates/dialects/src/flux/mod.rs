@@ -1,19 +1,23 @@
-//! The Flux dialect: GitRepository and Kustomization.
+//! The Flux dialect: its sources, and the units that read them.
 
+pub(crate) mod bucket;
 mod conventions;
 pub(crate) mod git_repository;
 pub(crate) mod kustomization;
+pub(crate) mod oci_repository;
 mod peer;
+pub mod sources;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use conventions::conventions;
-pub use git_repository::Artifacts;
+
 use manifest::GroupKind;
 pub(crate) use peer::screen;
 use serde_json::Value;
+pub use sources::Artifacts;
 
 const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 const INVALID_SPEC: &str = "InvalidSpec";
@@ -75,6 +79,10 @@ fn period(interval: &api::Duration) -> Duration {
     } else {
         interval.get()
     }
+}
+
+fn filled(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
 }
 
 fn requested_at(object: &Value) -> Option<Arc<str>> {

@@ -3,21 +3,20 @@
 //! Applying them would start a second reconciler for the resources that we serve, and replace our
 //! CRDs with ones that lack the old versions.
 
+use std::sync::LazyLock;
+
 use engine::Screened;
 use manifest::ObjectId;
 use serde_json::Value;
 
 const REPLACED_CONTROLLERS: [&str; 2] = ["source-controller", "kustomize-controller"];
 
-pub fn own_crds() -> Vec<String> {
-    let served = [
-        super::git_repository::resource(),
-        super::kustomization::resource(),
-    ];
-    served
-        .iter()
-        .map(|resource| format!("{}.{}", resource.plural, resource.kind.group))
-        .collect()
+pub fn own_crds() -> &'static [String] {
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let crds = api::flux::crds().into_iter();
+        crds.filter_map(|crd| crd.metadata.name).collect()
+    });
+    &NAMES
 }
 
 pub fn screen(object: &mut Value) -> Option<Screened> {

@@ -35,6 +35,8 @@ pub struct Revision {
     /// The generation of the source's spec that gave it, for a unit that writes that spec itself.
     /// Other sources leave it zero.
     pub generation: i64,
+    /// The revision that this one was built from, such as the commit behind an OCI artifact.
+    pub origin: Option<Arc<str>>,
 }
 
 #[derive(Clone)]

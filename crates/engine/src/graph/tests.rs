@@ -38,6 +38,7 @@ impl World {
             name: self.0.epoch.to_string().into(),
             digest: Digest::default(),
             tree: Arc::new(MemoryTree::default()),
+            origin: None,
         };
         self.0
             .publish(&id("Source", "git"), Some(SourceState::Available(revision)));

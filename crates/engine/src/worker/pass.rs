@@ -338,6 +338,10 @@ impl<'a> Pass<'a> {
             request: self.memory.handled_request.clone(),
             outcome,
             revision: self.revision.clone(),
+            origin: match (&self.revision, &self.source) {
+                (Some(_), SourceState::Available(revision)) => revision.origin.clone(),
+                _ => None,
+            },
             delivery: self.delivery,
             inventory: self.books.inventory(),
             notices,

@@ -68,6 +68,25 @@ impl Server {
             .collect())
     }
 
+    /// Of several kinds, those are left out that an earlier release's CRDs or roles do not cover.
+    pub async fn list_all(
+        &self,
+        kinds: &[&Kind],
+        namespace: Option<&str>,
+        filter: ListParams,
+    ) -> Result<Vec<Value>> {
+        let mut objects = Vec::new();
+        for kind in kinds {
+            let is_optional = kinds.len() > 1 && !api::ESSENTIAL_KINDS.contains(&&*kind.id.kind);
+            match self.list(kind, namespace, filter.clone()).await {
+                Err(error)
+                    if is_optional && (error.is::<NoKind>() || status(&error) == Some(403)) => {}
+                listed => objects.extend(listed?),
+            }
+        }
+        Ok(objects)
+    }
+
     /// The objects of a kind in one namespace, or with `None` in all.
     pub async fn list(
         &self,
@@ -84,10 +103,9 @@ impl Server {
                 false => request.list(&params)?,
             };
             let mut page: Value = match in_time(self.client.request(call)).await {
-                Err(error) if status(&error) == Some(404) && kind.role().is_some() => bail!(
-                    "the cluster has no kind {}; install it with `hawser crds | kubectl apply --server-side -f -`",
-                    kind.id.kind
-                ),
+                Err(error) if status(&error) == Some(404) && kind.role().is_some() => {
+                    return Err(NoKind(kind.id.clone()).into());
+                }
                 page => page.with_context(|| format!("cannot list {}", kind.plural))?,
             };
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
@@ -185,6 +203,22 @@ async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
 }
 
 /// The HTTP status with which the server refused a request.
+#[derive(Debug)]
+struct NoKind(GroupKind);
+
+impl std::error::Error for NoKind {}
+
+impl std::fmt::Display for NoKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let command = "hawser crds | kubectl apply --server-side -f -";
+        write!(
+            f,
+            "the cluster has no kind {}; install it with `{command}`",
+            self.0.kind
+        )
+    }
+}
+
 pub(super) fn status(error: &anyhow::Error) -> Option<u16> {
     match error.downcast_ref() {
         Some(kube::Error::Api(status)) => Some(status.code),

@@ -68,7 +68,7 @@ impl Scope {
 
     /// The objects of these kinds, in the order of the kinds.
     pub async fn list(&self, server: &Server, kinds: &[&Kind]) -> Result<Vec<Value>> {
-        let list_in = |namespace| list_all(server, kinds, namespace, ListParams::default());
+        let list_in = |namespace| server.list_all(kinds, namespace, ListParams::default());
         if self.all_namespaces || self.namespace.is_some() {
             return list_in(self.namespace.as_deref()).await;
         }
@@ -121,7 +121,7 @@ impl Scope {
                 .replace(',', r"\,")
                 .replace('=', r"\=");
             let by_name = ListParams::default().fields(&format!("metadata.name={escaped}"));
-            match list_all(server, &kinds, None, by_name).await {
+            match server.list_all(&kinds, None, by_name).await {
                 Err(error) if status(&error) == Some(403) && first.is_some() => {}
                 everywhere => (found, searched) = (everywhere?, None),
             }
@@ -150,19 +150,6 @@ impl Scope {
             }
         })
     }
-}
-
-async fn list_all(
-    server: &Server,
-    kinds: &[&Kind],
-    namespace: Option<&str>,
-    filter: ListParams,
-) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    for kind in kinds {
-        objects.extend(server.list(kind, namespace, filter.clone()).await?);
-    }
-    Ok(objects)
 }
 
 #[cfg(test)]

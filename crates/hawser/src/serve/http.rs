@@ -38,7 +38,7 @@ pub fn serve(
             get(readiness).with_state(controller.ready.clone()),
         )
         .route(
-            "/gitrepository/{*file}",
+            "/{kind}/{namespace}/{name}/{*file}",
             get(artifact).with_state(controller.artifacts.clone()),
         );
     axum::serve(listener, routes).into_future()
@@ -57,19 +57,19 @@ async fn readiness(State(ready): State<watch::Receiver<bool>>) -> (StatusCode, &
 
 /// Packs the archive while it is sent, so that it never has to be stored.
 async fn artifact(State(artifacts): State<Artifacts>, uri: Uri) -> Response {
-    let Some(snapshot) = artifacts.at(uri.path().trim_start_matches('/')) else {
+    let Some(download) = artifacts.at(uri.path().trim_start_matches('/')) else {
         return StatusCode::NOT_FOUND.into_response();
     };
+    let content_type = download.content_type();
     let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender.clone()));
-        let packed = snapshot.write_archive(&mut out).map_err(io::Error::other);
-        if let Err(error) = packed.and_then(|_| out.flush()) {
+        if let Err(error) = download.write(&mut out).and_then(|()| out.flush()) {
             let _ = sender.blocking_send(Err(error));
         }
     });
     let body = Body::from_stream(futures::stream::poll_fn(move |cx| chunks.poll_recv(cx)));
-    ([(header::CONTENT_TYPE, "application/gzip")], body).into_response()
+    ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
 struct Chunks(mpsc::Sender<io::Result<Bytes>>);

@@ -14,12 +14,9 @@ use crate::objects::{Kind, Server};
 /// Every source and unit of the cluster, sources first.
 pub async fn list(client: &Client) -> Result<Vec<Summary>> {
     let server = Server::new(client.clone());
-    let mut summaries = Vec::new();
-    for kind in Kind::ours() {
-        let objects = server.list(kind, None, Default::default()).await?;
-        summaries.extend(objects.iter().map(Summary::of));
-    }
-    Ok(summaries)
+    let kinds = Vec::from_iter(Kind::ours());
+    let objects = server.list_all(&kinds, None, Default::default()).await?;
+    Ok(objects.iter().map(Summary::of).collect())
 }
 
 /// A message as one line. Whoever can write a status must not be able to steer our terminal.

@@ -1,80 +1,150 @@
 //! Serves Flux's GitRepository as a source.
 
-mod artifacts;
-mod follower;
+mod include;
 mod request;
-mod status;
 
-use api::flux::names::{FINALIZER, SOURCE_GROUP};
-pub use artifacts::Artifacts;
+use std::future::pending;
+use std::time::Duration;
+
+use api::flux::GitRepositorySpec;
 use engine::cluster::Resource;
-use engine::{Engine, SourceState};
-use follower::Follower;
-use manifest::{GroupKind, ObjectId};
-use serde_json::Value;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use engine::summarize;
+use include::Composed;
+use serde_json::json;
+use source::{GitRequest, Reference, Snapshot, SourceError, SourceErrorKind, Subscription};
 
-use crate::follow::Kind;
-use crate::writer::{Author, Writer};
-
-const AUTHOR: Author = Author {
-    component: "source-controller",
-    field_manager: "source-controller",
-    finalizer: FINALIZER,
+use super::period;
+use super::sources::{
+    self, AUTHENTICATION_FAILED, Content, Fetched, Look, Outcome, Problem, SOURCE_VERIFIED,
+    SourceKind, URL_INVALID,
 };
 
-pub fn resource() -> Resource {
-    Resource::namespaced(
-        GroupKind::new(SOURCE_GROUP, "GitRepository"),
-        "v1",
-        "gitrepositories",
-    )
-}
-
 #[derive(Clone)]
-pub struct GitRepositories {
-    pub engine: Engine,
-    pub git: source::Git,
-    pub artifacts: Artifacts,
+pub struct GitRepositories(pub source::Git);
+
+pub struct Following {
+    request: GitRequest,
+    interval: Duration,
+    subscription: Subscription,
+    answer: Option<Result<Snapshot, SourceError>>,
 }
 
-pub struct Handle {
-    id: ObjectId,
-    sources: GitRepositories,
-    object: watch::Sender<Value>,
-    follower: JoinHandle<()>,
-}
+impl SourceKind for GitRepositories {
+    type Spec = GitRepositorySpec;
+    type State = Option<Following>;
 
-impl Kind for GitRepositories {
-    type Handler = Handle;
-
-    fn resource(&self) -> Resource {
-        resource()
+    fn resource() -> Resource {
+        sources::resource("GitRepository", "gitrepositories")
     }
 
-    fn start(&self, id: &ObjectId, object: Value) -> Handle {
-        self.engine.publish(id, Some(SourceState::Fetching));
-        let writer = Writer::new(self.engine.api(), resource(), id, AUTHOR, &object);
-        let follower = Follower::new(self.clone(), id.clone(), writer, &object);
-        let (object, updates) = watch::channel(object);
-        Handle {
-            id: id.clone(),
-            sources: self.clone(),
-            object,
-            follower: tokio::spawn(follower.run(updates)),
+    /// The poll of the repository has the timer, and shares it among all who follow that.
+    fn interval(_: &GitRepositorySpec) -> Option<Duration> {
+        None
+    }
+
+    async fn fetch(
+        &self,
+        spec: &GitRepositorySpec,
+        state: &mut Option<Following>,
+        look: &mut Look<'_>,
+    ) -> Result<Outcome, Problem> {
+        let known = state.take();
+        let request = request::lower(&self.0, spec, look).await?;
+        if let Some(revision) = look.pinned {
+            let snapshot = self.fetch_again(request, revision).await?;
+            return Ok(describe(spec, include::compose(spec, snapshot, look).await?).into());
+        }
+        let interval = period(&spec.interval);
+        let known = known.filter(|f| (&f.request, f.interval) == (&request, interval));
+        let following = state.insert(known.unwrap_or_else(|| Following {
+            subscription: self.0.follow(request.clone(), interval),
+            request,
+            interval,
+            answer: None,
+        }));
+        if look.asked {
+            following.answer = Some(following.subscription.refresh().await);
+        }
+        let Some(answer) = following.answer.clone() else {
+            return Ok(Outcome::Pending);
+        };
+        let composed = include::compose(spec, answer.map_err(problem)?, look).await?;
+        Ok(describe(spec, composed).into())
+    }
+
+    async fn changed(state: &mut Option<Following>) {
+        match state {
+            Some(following) => following.answer = Some(following.subscription.next().await),
+            None => pending().await,
         }
     }
+}
 
-    fn update(&self, handle: &mut Handle, _: &ObjectId, object: Value) {
-        handle.object.send_replace(object);
+impl GitRepositories {
+    async fn fetch_again(&self, request: GitRequest, revision: &str) -> Result<Snapshot, Problem> {
+        let request = GitRequest {
+            reference: Reference {
+                commit: revision.rsplit([':', '/']).next().map(str::to_owned),
+                ..Reference::default()
+            },
+            // It was verified when it was first fetched.
+            verification: None,
+            ..request
+        };
+        let mut snapshot = self.0.fetch(request).await.map_err(problem)?;
+        revision.clone_into(&mut snapshot.revision);
+        Ok(snapshot)
     }
 }
 
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.follower.abort();
-        self.sources.engine.publish(&self.id, None);
-        self.sources.artifacts.set(&self.id, None);
+fn describe(spec: &GitRepositorySpec, composed: Composed) -> Fetched {
+    let snapshot = &composed.snapshot;
+    let commit = snapshot.revision.rsplit(':').next().unwrap_or_default();
+    let content = Content {
+        revision: snapshot.revision.clone(),
+        files: snapshot.files(),
+        file_name: format!("{commit}.tar.gz"),
+        detail: Some(composed.detail),
+        ..Content::default()
+    };
+    let verified = Some(&snapshot.verified).filter(|signed| !signed.is_empty());
+    let mode = (spec.verify.as_ref()).map(|verify| verify.mode.as_deref().unwrap_or("HEAD"));
+    Fetched {
+        verified: verified.map(|signed| format!("verified signature of {}", summarize(signed))),
+        warnings: (snapshot.warnings.iter().cloned().chain(old_fields(spec))).collect(),
+        fields: json!({
+            "includedArtifacts": composed.included,
+            "observedIgnore": spec.ignore,
+            "observedInclude": spec.include,
+            "observedRecurseSubmodules": spec.recurse_submodules,
+            "observedSparseCheckout": spec.sparse_checkout,
+            "sourceVerificationMode": mode,
+        }),
+        ..Fetched::new(content)
+    }
+}
+
+fn old_fields(spec: &GitRepositorySpec) -> impl Iterator<Item = String> {
+    [
+        ("gitImplementation", spec.git_implementation.is_some()),
+        ("accessFrom", spec.access_from.is_some()),
+    ]
+    .into_iter()
+    .filter(|(_, set)| *set)
+    .map(|(name, _)| format!("spec.{name} has no effect; remove it"))
+}
+
+fn problem(SourceError { kind, message }: SourceError) -> Problem {
+    match kind {
+        SourceErrorKind::InvalidUrl => Problem::stalled(URL_INVALID, message),
+        SourceErrorKind::Authentication => Problem::failed(AUTHENTICATION_FAILED, message),
+        SourceErrorKind::Git
+        | SourceErrorKind::Remote
+        | SourceErrorKind::Content
+        | SourceErrorKind::TooLarge => Problem::failed("GitOperationFailed", message),
+        SourceErrorKind::Verification => {
+            Problem::new(SOURCE_VERIFIED, "InvalidCommitSignature", message)
+        }
+        SourceErrorKind::Storage => Problem::storage(message),
     }
 }

@@ -101,7 +101,10 @@ impl StatusLedger {
 
 fn event(report: &Report, warning: bool, reason: &str, message: String) -> Event {
     let revision = report.revision.as_ref();
-    let annotations = revision.map(|r| json!({format!("{KUSTOMIZE_GROUP}/revision"): r}));
+    let mut annotations = revision.map(|r| json!({format!("{KUSTOMIZE_GROUP}/revision"): r}));
+    if let Some((annotations, origin)) = annotations.as_mut().zip(report.origin.as_ref()) {
+        annotations[format!("{KUSTOMIZE_GROUP}/originRevision")] = json!(origin);
+    }
     Event {
         warning,
         reason: reason.to_owned(),

@@ -107,12 +107,22 @@ fn filled(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }
 
+const SOURCE_KINDS: [&str; 4] = [
+    "GitRepository",
+    "OCIRepository",
+    "Bucket",
+    "ExternalArtifact",
+];
+
 fn stall(spec: &KustomizationSpec) -> Option<Stall> {
     let source_kind = format!("sourceRef.kind {}", spec.source_ref.kind);
     let fields = [
         ("decryption", spec.decryption.is_some()),
         ("kubeConfig", spec.kube_config.is_some()),
-        (&source_kind, spec.source_ref.kind != "GitRepository"),
+        (
+            &source_kind,
+            !SOURCE_KINDS.contains(&&*spec.source_ref.kind),
+        ),
     ];
     let message = unsupported(&fields, &spec.unknown)?;
     Some(Stall {
@@ -326,8 +336,8 @@ mod tests {
                 "spec.kubeConfig",
             ),
             (
-                json!({"sourceRef": {"kind": "Bucket", "name": "a"}}),
-                "spec.sourceRef.kind Bucket",
+                json!({"sourceRef": {"kind": "Barrel", "name": "a"}}),
+                "spec.sourceRef.kind Barrel",
             ),
             (
                 json!({"dependsOn": [{"name": "a", "readyExpr": "dep."}]}),

@@ -113,6 +113,7 @@ pub fn next(
         status
             .last_applied_revision
             .clone_from(&status.last_attempted_revision);
+        status.last_applied_origin_revision = report.origin.as_deref().map(str::to_owned);
     }
     // Also while suspended, or a parent that waits for the unit would time out.
     if is_ready(&status) || matches!(report.outcome, Outcome::Stalled { .. }) {
@@ -122,7 +123,7 @@ pub fn next(
         record(
             &mut status.history,
             delivery,
-            revision,
+            (revision, report.origin.as_deref()),
             reason(&report.outcome),
             took,
         );
@@ -212,7 +213,7 @@ fn conditions_for(before: &KustomizationStatus, report: &Report) -> Vec<api::Con
 fn record(
     history: &mut Vec<Snapshot>,
     delivery: &Delivery,
-    revision: &str,
+    (revision, origin): (&str, Option<&str>),
     result: &str,
     took: Duration,
 ) {
@@ -221,7 +222,11 @@ fn record(
         ("revision", revision.to_owned()),
         (SEAL, delivery.seal.to_string()),
     ];
-    let metadata = metadata.map(|(key, value)| (key.to_owned(), value)).into();
+    let origin = origin.map(|origin| ("originRevision", origin.to_owned()));
+    let metadata = metadata.into_iter().chain(origin);
+    let metadata = metadata
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect();
     let is_same =
         |entry: &Snapshot| entry.digest == digest && entry.last_reconciled_status == result;
     if history
@@ -279,6 +284,7 @@ mod tests {
             request: None,
             outcome,
             revision: Some(revision.into()),
+            origin: None,
             delivery: Some(Delivery {
                 digest: Digest::of(content),
                 seal: Digest::of("seal"),

@@ -1,83 +1,312 @@
-//! The present content of each GitRepository, for those that include it and for other controllers.
+//! The present content of every source: for units, for other sources and for other controllers.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::sync::{Arc, Weak};
 
 use api::flux::Artifact;
+use engine::{Engine, Revision, SourceState};
 use manifest::ObjectId;
-use source::{Snapshot, SourceError, SourceErrorKind};
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use source::{Blob, Files, SourceError};
+use tokio::sync::Notify;
 
 use crate::conditions::now;
 
-#[derive(Clone)]
-pub(super) struct Content {
-    pub snapshot: Snapshot,
-    /// `None` until the archive's digest is known.
-    pub artifact: Option<Artifact>,
-    /// Every repository that went into it, so that a cycle of includes can be refused.
-    pub includes: Vec<ObjectId>,
+pub const ORIGIN_REVISION: &str = "org.opencontainers.image.revision";
+
+/// What one kind tells another. Keep the same `Arc` while nothing changes: a new one wakes readers.
+pub type Detail = Arc<dyn Any + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Content {
+    pub revision: String,
+    /// What units read.
+    pub files: Files,
+    /// Why `archive` has no files. Units then fail, instead of reading an empty tree.
+    pub unreadable: Option<String>,
+    /// The bytes to serve. Without them, `files` are packed for each download.
+    pub archive: Option<Blob>,
+    /// The last part of the artifact's URL.
+    pub file_name: String,
+    /// A second name for it that never changes, which makes `status.url`.
+    pub link: Option<&'static str>,
+    pub metadata: BTreeMap<String, String>,
+    /// See [`Revision::generation`]. If it is set, a later spec that fails withdraws the content.
+    pub generation: i64,
+    pub detail: Option<Detail>,
+}
+
+pub struct Published {
+    pub content: Content,
+    pub artifact: Artifact,
+}
+
+#[derive(Clone, Default)]
+pub enum Availability {
+    /// There is no such resource.
+    #[default]
+    Missing,
+    /// The first fetch since the start is under way. Wait without a word.
+    Fetching,
+    Unavailable(String),
+    /// Stays while later fetches fail, as in Flux.
+    Available(Arc<Published>),
+    Static(Detail),
 }
 
 #[derive(Clone)]
 pub struct Artifacts {
+    engine: Engine,
     address: Arc<str>,
-    contents: watch::Sender<HashMap<ObjectId, Content>>,
+    table: Arc<Mutex<Table>>,
 }
 
-impl Artifacts {
-    pub(crate) fn new(address: String) -> Self {
-        Self {
-            address: address.into(),
-            contents: watch::Sender::default(),
+#[derive(Default)]
+struct Table {
+    sources: HashMap<ObjectId, Availability>,
+    watchers: HashMap<ObjectId, Vec<Weak<Notify>>>,
+    /// Until every kind is listed, a source that we do not know may yet exist.
+    listed: bool,
+}
+
+impl Table {
+    fn get(&self, id: &ObjectId) -> Availability {
+        match self.sources.get(id) {
+            Some(known) => known.clone(),
+            None if self.listed => Availability::Missing,
+            None => Availability::Fetching,
         }
     }
 
-    /// The snapshot whose archive `status.artifact.path` names.
-    pub fn at(&self, path: &str) -> Option<Snapshot> {
-        let mut parts = path.split('/').skip(1);
-        let id = ObjectId::new(super::resource().kind, parts.next()?, parts.next()?);
-        let content = self.get(&id)?;
-        (content.artifact?.path == path).then_some(content.snapshot)
+    fn set(&mut self, id: &ObjectId, availability: Availability) {
+        match availability {
+            Availability::Missing => self.sources.remove(id),
+            known => self.sources.insert(id.clone(), known),
+        };
+        wake(self.watchers.remove(id).unwrap_or_default());
+    }
+}
+
+fn wake(watchers: Vec<Weak<Notify>>) {
+    for watcher in watchers.iter().filter_map(Weak::upgrade) {
+        watcher.notify_one();
+    }
+}
+
+impl Artifacts {
+    pub(crate) fn new(engine: Engine, address: String) -> Self {
+        Self {
+            engine,
+            address: address.into(),
+            table: Arc::default(),
+        }
     }
 
-    pub(super) fn get(&self, id: &ObjectId) -> Option<Content> {
-        self.contents.borrow().get(id).cloned()
+    pub(crate) fn all_listed(&self) {
+        let table = &mut *self.table.lock();
+        table.listed = true;
+        let missing = (table.watchers).extract_if(|id, _| !table.sources.contains_key(id));
+        missing.for_each(|(_, watchers)| wake(watchers));
     }
 
-    pub(super) fn set(&self, id: &ObjectId, content: Option<Content>) {
-        self.contents.send_modify(|contents| {
-            match content {
-                Some(content) => contents.insert(id.clone(), content),
-                None => contents.remove(id),
-            };
-        });
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<Published>> {
+        match self.table.lock().get(id) {
+            Availability::Available(published) => Some(published),
+            _ => None,
+        }
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<HashMap<ObjectId, Content>> {
-        self.contents.subscribe()
+    /// The present state. `waker` is notified once, at the next change.
+    pub fn watch(&self, id: &ObjectId, waker: &Arc<Notify>) -> Availability {
+        let mut table = self.table.lock();
+        let watchers = table.watchers.entry(id.clone()).or_default();
+        watchers.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(waker));
+        watchers.push(Arc::downgrade(waker));
+        table.get(id)
     }
 
-    /// Packs the snapshot to learn its digest, and keeps none of the bytes.
-    pub(super) async fn describe(
-        &self,
-        id: &ObjectId,
-        snapshot: &Snapshot,
-    ) -> Result<Artifact, SourceError> {
-        let packed = snapshot.clone();
-        let packing = tokio::task::spawn_blocking(move || packed.write_archive(std::io::sink()));
-        let stopped = |_| SourceError::new(SourceErrorKind::Storage, "packing the artifact failed");
-        let archive = packing.await.map_err(stopped)??;
-        let commit = snapshot.revision.rsplit(':').next().unwrap_or_default();
-        let path = format!("gitrepository/{}/{}/{commit}.tar.gz", id.namespace, id.name);
+    /// Says that the resource exists. Everything below does nothing for one that does not.
+    pub fn expect(&self, id: &ObjectId) {
+        let mut table = self.table.lock();
+        self.engine.publish(id, Some(SourceState::Fetching));
+        table.set(id, Availability::Fetching);
+    }
+
+    pub fn remove(&self, id: &ObjectId) {
+        let mut table = self.table.lock();
+        self.engine.publish(id, None);
+        table.set(id, Availability::Missing);
+    }
+
+    /// A task that was aborted may still get here, after its resource is gone.
+    fn update(&self, id: &ObjectId, units: Option<SourceState>, others: Option<Availability>) {
+        let mut table = self.table.lock();
+        if !table.sources.contains_key(id) {
+            return;
+        }
+        if units.is_some() {
+            self.engine.publish(id, units);
+        }
+        if let Some(availability) = others {
+            table.set(id, availability);
+        }
+    }
+
+    /// Hands `content` to units and to other sources. The same content again wakes nobody.
+    pub async fn publish(&self, id: &ObjectId, content: Content) -> Result<Artifact, SourceError> {
+        let known = self.get(id);
+        let known = known.filter(|known| known.content.same_artifact(&content));
+        if known
+            .as_ref()
+            .is_none_or(|known| known.content.generation != content.generation)
+        {
+            // Units go first: they read the tree, and have no use for the archive.
+            self.update(id, Some(content.for_units(id)), None);
+        }
+        let artifact = match known {
+            Some(known) if known.content.same_extras(&content) => {
+                return Ok(known.artifact.clone());
+            }
+            Some(known) => known.artifact.clone(),
+            None => self.describe(id, &content).await?,
+        };
+        let published = Published {
+            content,
+            artifact: artifact.clone(),
+        };
+        self.update(id, None, Some(Availability::Available(published.into())));
+        Ok(artifact)
+    }
+
+    /// Units go on with the last content, as in Flux. Only if there is none do they fail.
+    pub fn withhold(&self, id: &ObjectId, generation: i64, cause: &str) {
+        let message = format!("source {id} is not available: {cause}");
+        let known = self.table.lock().get(id);
+        match known {
+            Availability::Available(known)
+                if [0, generation].contains(&known.content.generation) => {}
+            Availability::Unavailable(known) if known == message => {}
+            _ => {
+                let units = SourceState::Unavailable(message.clone());
+                self.update(id, Some(units), Some(Availability::Unavailable(message)));
+            }
+        }
+    }
+
+    pub(super) fn publish_static(&self, id: &ObjectId, detail: Detail) {
+        let known = self.table.lock().get(id);
+        if !matches!(known, Availability::Static(known) if Arc::ptr_eq(&known, &detail)) {
+            let units = SourceState::Unavailable(format!("source {id} has no artifact"));
+            self.update(id, Some(units), Some(Availability::Static(detail)));
+        }
+    }
+
+    /// Learns the digest of the archive, and keeps none of the bytes that it packs for that.
+    async fn describe(&self, id: &ObjectId, content: &Content) -> Result<Artifact, SourceError> {
+        let (sha256, size) = match &content.archive {
+            Some(blob) => (blob.sha256(), blob.size()),
+            None => {
+                let files = content.files.clone();
+                let archive = source::blocking(move || files.write_archive(io::sink())).await?;
+                (archive.sha256, archive.size)
+            }
+        };
         Ok(Artifact {
-            revision: snapshot.revision.clone(),
-            digest: format!("sha256:{}", archive.sha256),
-            url: format!("http://{}/{path}", self.address),
-            path,
+            revision: content.revision.clone(),
+            digest: format!("sha256:{sha256}"),
+            url: self.url(id, &content.file_name),
+            path: path_of(id, &content.file_name),
             last_update_time: now(),
-            size: archive.size.try_into().ok(),
-            metadata: Default::default(),
+            size: size.try_into().ok(),
+            metadata: content.metadata.clone(),
         })
+    }
+
+    pub fn url(&self, id: &ObjectId, file_name: &str) -> String {
+        format!("http://{}/{}", self.address, path_of(id, file_name))
+    }
+
+    /// What `status.artifact.path`, or the path of `status.url`, names.
+    pub fn at(&self, path: &str) -> Option<Download> {
+        let parts: Vec<&str> = path.splitn(4, '/').collect();
+        let [kind, namespace, name, file] = parts[..] else {
+            return None;
+        };
+        let table = self.table.lock();
+        let (_, found) = table.sources.iter().find(|(id, _)| {
+            (&*id.name, &*id.namespace) == (name, namespace)
+                && id.kind.kind.eq_ignore_ascii_case(kind)
+        })?;
+        let Availability::Available(published) = found else {
+            return None;
+        };
+        let content = &published.content;
+        (content.file_name == file || content.link == Some(file))
+            .then(|| Download(published.clone()))
+    }
+}
+
+fn path_of(id: &ObjectId, file_name: &str) -> String {
+    let kind = id.kind.kind.to_lowercase();
+    format!("{kind}/{}/{}/{file_name}", id.namespace, id.name)
+}
+
+impl Content {
+    fn for_units(&self, id: &ObjectId) -> SourceState {
+        if let Some(cause) = &self.unreadable {
+            return SourceState::Unavailable(format!("source {id} cannot be read: {cause}"));
+        }
+        SourceState::Available(Revision {
+            name: self.revision.as_str().into(),
+            digest: self.files.digest(),
+            tree: self.files.tree(),
+            generation: self.generation,
+            origin: self
+                .metadata
+                .get(ORIGIN_REVISION)
+                .map(|origin| origin.as_str().into()),
+        })
+    }
+
+    fn same_artifact(&self, other: &Self) -> bool {
+        let digests = |c: &Self| (c.files.digest(), c.archive.as_ref().map(Blob::sha256));
+        (
+            &self.revision,
+            &self.file_name,
+            &self.metadata,
+            digests(self),
+        ) == (
+            &other.revision,
+            &other.file_name,
+            &other.metadata,
+            digests(other),
+        )
+    }
+
+    fn same_extras(&self, other: &Self) -> bool {
+        let detail = |c: &Self| c.detail.as_ref().map(|d| Arc::as_ptr(d).cast::<()>());
+        self.generation == other.generation && detail(self) == detail(other)
+    }
+}
+
+pub struct Download(Arc<Published>);
+
+impl Download {
+    pub fn content_type(&self) -> &'static str {
+        match self.0.content.file_name.ends_with(".yaml") {
+            true => "application/yaml",
+            false => "application/gzip",
+        }
+    }
+
+    /// Blocks until all is written.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        let Content { files, archive, .. } = &self.0.content;
+        match archive {
+            Some(blob) => io::copy(&mut blob.reader(), &mut out).map(drop),
+            None => files.write_archive(out).map(drop).map_err(io::Error::other),
+        }
     }
 }

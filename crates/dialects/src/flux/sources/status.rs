@@ -1,198 +1,182 @@
-//! Turns the result of a fetch into a GitRepository's status. No client.
+//! Turns the result of a fetch into a source's status and event. No client.
 
+use api::Condition;
 use api::condition::{PAUSED, READY, RECONCILING, STALLED, WARNING};
-use api::flux::{Artifact, GitRepositorySpec, GitRepositoryStatus};
+use api::flux::Artifact;
+use api::flux::names::SOURCE_GROUP;
 use engine::{Pause, summarize};
-use source::{Snapshot, SourceError, SourceErrorKind};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
+use super::{Fetched, Problem, SOURCE_VERIFIED, SUCCEEDED};
 use crate::conditions::{Conditions, Truth, find};
+use crate::writer::Event;
 
-pub const AUTHENTICATION_FAILED: &str = "AuthenticationFailed";
-pub const VERIFICATION_FAILED: &str = "VerificationError";
 const ARTIFACT_IN_STORAGE: &str = "ArtifactInStorage";
-const SOURCE_VERIFIED: &str = "SourceVerified";
-const SUCCEEDED: &str = "Succeeded";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    pub reason: &'static str,
-    pub message: String,
-    /// The condition that turns true beside `Ready` turning false.
-    pub condition: &'static str,
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(skip_serializing_if = "is_zero")]
+    pub observed_generation: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<Artifact>,
+    /// Those of the kind.
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
 }
 
-impl Problem {
-    pub fn failed(reason: &'static str, message: String) -> Self {
-        let condition = if reason == VERIFICATION_FAILED {
-            SOURCE_VERIFIED
-        } else {
-            "FetchFailed"
-        };
-        Self {
-            reason,
-            message,
-            condition,
-        }
-    }
-
-    pub fn stalled(reason: &'static str, message: String) -> Self {
-        Self {
-            reason,
-            message,
-            condition: STALLED,
-        }
-    }
-
-    pub fn include(message: String) -> Self {
-        Self {
-            reason: "NotFound",
-            message,
-            condition: "IncludeUnavailable",
-        }
-    }
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
-impl From<SourceError> for Problem {
-    fn from(SourceError { kind, message }: SourceError) -> Self {
-        match kind {
-            SourceErrorKind::InvalidUrl => Self::stalled("URLInvalid", message),
-            SourceErrorKind::Authentication => Self::failed(AUTHENTICATION_FAILED, message),
-            SourceErrorKind::Git | SourceErrorKind::TooLarge => {
-                Self::failed("GitOperationFailed", message)
-            }
-            SourceErrorKind::Verification => Self {
-                reason: "InvalidCommitSignature",
-                message,
-                condition: SOURCE_VERIFIED,
-            },
-            SourceErrorKind::Storage => Self {
-                reason: "StorageOperationFailed",
-                message,
-                condition: "StorageOperationFailed",
-            },
+impl Status {
+    pub fn stored(&self, generation: i64, fetched: &Fetched, artifact: &Artifact) -> Self {
+        let mut conditions = Conditions::after(&self.conditions, generation);
+        for type_ in [READY, ARTIFACT_IN_STORAGE] {
+            conditions.set(type_, Truth::True, fetched.reason, &fetched.message);
         }
-    }
-}
-
-pub struct Fetched {
-    pub snapshot: Snapshot,
-    pub artifact: Artifact,
-    pub included: Vec<Artifact>,
-}
-
-pub fn next(
-    before: &GitRepositoryStatus,
-    spec: &GitRepositorySpec,
-    generation: i64,
-    result: &Result<Fetched, Problem>,
-) -> GitRepositoryStatus {
-    let mut status = before.clone();
-    let mut conditions = Conditions::after(&before.conditions, generation);
-    match result {
-        Ok(Fetched {
-            snapshot,
-            artifact,
-            included,
-        }) => {
-            let message = format!("stored artifact for revision '{}'", artifact.revision);
-            conditions.set(READY, Truth::True, SUCCEEDED, &message);
-            conditions.set(ARTIFACT_IN_STORAGE, Truth::True, SUCCEEDED, &message);
-            if !snapshot.verified.is_empty() {
-                let message = format!("verified signature of {}", summarize(&snapshot.verified));
-                conditions.set(SOURCE_VERIFIED, Truth::True, SUCCEEDED, &message);
-            }
-            let warnings = summarize(snapshot.warnings.iter().cloned().chain(old_fields(spec)));
-            if !warnings.is_empty() {
-                conditions.set(WARNING, Truth::True, WARNING, &warnings);
-            }
-            status.observed_generation = generation;
-            status.artifact = Some(keeping_time(artifact, before.artifact.iter()));
-            status.included_artifacts = included
-                .iter()
-                .map(|a| keeping_time(a, before.included_artifacts.iter()))
-                .collect();
-            status.observed_ignore.clone_from(&spec.ignore);
-            status.observed_include.clone_from(&spec.include);
-            status.observed_recurse_submodules = spec.recurse_submodules;
-            status
-                .observed_sparse_checkout
-                .clone_from(&spec.sparse_checkout);
-            status.source_verification_mode = spec
-                .verify
-                .as_ref()
-                .map(|verify| verify.mode.clone().unwrap_or_else(|| "HEAD".into()));
+        if let Some(message) = &fetched.verified {
+            conditions.set(SOURCE_VERIFIED, Truth::True, SUCCEEDED, message);
         }
-        Err(Problem {
-            reason,
-            message,
-            condition,
-        }) => {
-            if *condition == STALLED {
-                status.observed_generation = generation;
-            } else {
-                conditions.set(
-                    RECONCILING,
-                    Truth::True,
-                    "ProgressingWithRetry",
-                    "trying again",
-                );
-            }
-            conditions.set(READY, Truth::False, reason, message);
-            let truth = if *condition == SOURCE_VERIFIED {
-                Truth::False
-            } else {
-                Truth::True
+        if !fetched.warnings.is_empty() {
+            conditions.set(WARNING, Truth::True, WARNING, &summarize(&fetched.warnings));
+        }
+        let mut fields = self.fields.clone();
+        for (name, value) in fetched.fields.as_object().into_iter().flatten() {
+            match value {
+                Value::Null | Value::Bool(false) => fields.remove(name),
+                Value::Array(items) if items.is_empty() => fields.remove(name),
+                _ => fields.insert(name.clone(), keeping_times(value, self.fields.get(name))),
             };
-            conditions.set(condition, truth, reason, message);
-            conditions.keep(|type_| type_ == ARTIFACT_IN_STORAGE);
+        }
+        let mut artifact = artifact.clone();
+        if let Some(known) = &self.artifact
+            && (&known.revision, &known.digest) == (&artifact.revision, &artifact.digest)
+        {
+            // After a restart it is described afresh, and must not look like a new one.
+            artifact.last_update_time = known.last_update_time.clone();
+        }
+        Self {
+            observed_generation: generation,
+            conditions: conditions.list,
+            last_handled_reconcile_at: self.last_handled_reconcile_at.clone(),
+            artifact: Some(artifact),
+            fields,
         }
     }
-    status.conditions = conditions.list;
-    status
+
+    pub fn failed(&self, generation: i64, problem: &Problem) -> Self {
+        let Problem {
+            reason,
+            message,
+            condition,
+            ..
+        } = problem;
+        let mut status = self.clone();
+        let mut conditions = Conditions::after(&self.conditions, generation);
+        if problem.stalls {
+            status.observed_generation = generation;
+        } else {
+            conditions.set(
+                RECONCILING,
+                Truth::True,
+                "ProgressingWithRetry",
+                "trying again",
+            );
+        }
+        conditions.set(READY, Truth::False, reason, message);
+        if problem.stalls && *condition != STALLED {
+            conditions.set(STALLED, Truth::True, reason, message);
+        }
+        let truth = match *condition {
+            SOURCE_VERIFIED => Truth::False,
+            _ => Truth::True,
+        };
+        conditions.set(condition, truth, reason, message);
+        if let Some(message) = problem
+            .outdated
+            .as_ref()
+            .filter(|_| self.artifact.is_some())
+        {
+            conditions.set("ArtifactOutdated", Truth::True, "NewRevision", message);
+        }
+        conditions.keep(|type_| type_ == ARTIFACT_IN_STORAGE);
+        status.conditions = conditions.list;
+        status
+    }
+
+    pub fn suspended(&self, generation: i64, pause: Option<Pause>) -> Self {
+        let mut status = self.clone();
+        let mut conditions = Conditions::after(&self.conditions, generation);
+        conditions.keep(|type_| type_ != PAUSED);
+        if let Some(pause) = pause {
+            conditions.set(PAUSED, Truth::True, PAUSED, &format!("suspended {pause}"));
+        }
+        if self.ready().is_some_and(|ready| ready.status == "True") {
+            status.observed_generation = generation;
+        }
+        status.conditions = conditions.list;
+        status
+    }
+
+    /// What to announce on the way from this status to `next`.
+    pub fn event(&self, next: &Self, result: Result<&Fetched, &Problem>) -> Option<Event> {
+        let message = &next.ready()?.message;
+        let is_news = self.ready().is_none_or(|ready| ready.message != *message);
+        let fetched = match result {
+            Ok(fetched) => fetched,
+            Err(problem) => {
+                return is_news.then(|| Event {
+                    warning: true,
+                    reason: problem.reason.to_owned(),
+                    message: message.clone(),
+                    annotations: Value::Null,
+                });
+            }
+        };
+        let artifact = next.artifact.as_ref()?;
+        let known = self.artifact.as_ref();
+        let has_new_digest = known.is_none_or(|known| known.digest != artifact.digest);
+        let (reason, message) = match &fetched.event {
+            Some((reason, message)) if has_new_digest => (*reason, message),
+            _ if !is_news => return None,
+            Some((_, message)) => (SUCCEEDED, message),
+            None if known == Some(artifact) => (SUCCEEDED, message),
+            None => ("NewArtifact", message),
+        };
+        Some(Event {
+            warning: false,
+            reason: reason.to_owned(),
+            message: message.clone(),
+            annotations: json!({
+                format!("{SOURCE_GROUP}/revision"): artifact.revision,
+                format!("{SOURCE_GROUP}/digest"): artifact.digest,
+            }),
+        })
+    }
+
+    fn ready(&self) -> Option<&Condition> {
+        find(&self.conditions, READY)
+    }
 }
 
-pub fn suspended(
-    before: &GitRepositoryStatus,
-    generation: i64,
-    pause: Option<Pause>,
-) -> GitRepositoryStatus {
-    let mut conditions = Conditions::after(&before.conditions, generation);
-    conditions.keep(|type_| type_ != PAUSED);
-    if let Some(pause) = pause {
-        conditions.set(PAUSED, Truth::True, PAUSED, &format!("suspended {pause}"));
+/// In a list of artifacts, those that were there before keep their time.
+fn keeping_times(value: &Value, before: Option<&Value>) -> Value {
+    let mut value = value.clone();
+    for item in value.as_array_mut().into_iter().flatten() {
+        let mut known = before.and_then(Value::as_array).into_iter().flatten();
+        let same =
+            known.find(|k| k["revision"] == item["revision"] && k["digest"] == item["digest"]);
+        if let Some((now, then)) =
+            (item.get_mut("lastUpdateTime")).zip(same.and_then(|same| same.get("lastUpdateTime")))
+        {
+            now.clone_from(then);
+        }
     }
-    let is_ready = find(&before.conditions, READY).is_some_and(|ready| ready.status == "True");
-    let observed_generation = if is_ready {
-        generation
-    } else {
-        before.observed_generation
-    };
-    GitRepositoryStatus {
-        conditions: conditions.list,
-        observed_generation,
-        ..before.clone()
-    }
-}
-
-/// After a restart the same artifact is described afresh, and must not look like a new one.
-fn keeping_time<'a>(
-    artifact: &Artifact,
-    mut known: impl Iterator<Item = &'a Artifact>,
-) -> Artifact {
-    let same = known.find(|k| (&k.revision, &k.digest) == (&artifact.revision, &artifact.digest));
-    let last_update_time = same.unwrap_or(artifact).last_update_time.clone();
-    Artifact {
-        last_update_time,
-        ..artifact.clone()
-    }
-}
-
-fn old_fields(spec: &GitRepositorySpec) -> impl Iterator<Item = String> {
-    [
-        ("gitImplementation", spec.git_implementation.is_some()),
-        ("accessFrom", spec.access_from.is_some()),
-    ]
-    .into_iter()
-    .filter(|(_, set)| *set)
-    .map(|(name, _)| format!("spec.{name} has no effect; remove it"))
+    value
 }
