@@ -3,6 +3,7 @@
 //! Everything blocks, needs no async runtime, panics on failure and cleans up when dropped.
 
 mod certificates;
+mod chart_repository;
 mod daemon;
 mod git_server;
 pub mod http;
@@ -10,6 +11,7 @@ mod registry;
 mod repository;
 
 pub use certificates::Certificates;
+pub use chart_repository::{Chart, ChartRepository};
 pub use git_server::GitServer;
 pub use registry::{Registry, RegistryOptions, digest, tar_gz};
 pub use repository::Repository;
