@@ -5,6 +5,7 @@
 
 mod archive;
 pub mod bucket;
+pub mod chart;
 mod connection;
 mod credentials;
 mod download;
