@@ -87,6 +87,11 @@ impl Controller {
             tasks.spawn(follow(engine.clone(), kind, loaded()));
             let kind = sources.of(flux::bucket::Buckets);
             tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let charts = source::chart::Charts::new(sources.store.clone());
+            let kind = sources.of(flux::helm_repository::HelmRepositories(charts.clone()));
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let kind = sources.of(flux::helm_chart::HelmCharts(charts));
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
             let units = Kustomizations {
                 engine: engine.clone(),
                 conventions,

@@ -4,6 +4,8 @@
 
 mod bucket;
 mod git_repository;
+mod helm_chart;
+mod helm_repository;
 pub mod inventory;
 mod kustomization;
 mod kustomization_status;
@@ -14,6 +16,8 @@ mod references;
 
 pub use bucket::*;
 pub use git_repository::*;
+pub use helm_chart::*;
+pub use helm_repository::*;
 pub use inventory::{Inventory, InventoryEntry};
 use kube::CustomResourceExt;
 pub use kustomization::*;
@@ -37,6 +41,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         git_repository_crd(),
         oci_repository_crd(),
         bucket_crd(),
+        helm_repository_crd(),
+        helm_chart_crd(),
         kustomization_crd(),
     ]
 }

@@ -3,6 +3,8 @@
 pub(crate) mod bucket;
 mod conventions;
 pub(crate) mod git_repository;
+pub(crate) mod helm_chart;
+pub(crate) mod helm_repository;
 pub(crate) mod kustomization;
 pub(crate) mod oci_repository;
 mod peer;

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Exit;
-use crate::objects::{Objects, Role, Scope, Server, Target};
-use crate::view::{Links, Pause, Readiness, Summary};
+use crate::objects::{Objects, Role, Scope, Server, Target, text};
+use crate::view::{Links, Pause, Readiness, Summary, is_static};
 use crate::{output, why};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
@@ -79,6 +79,12 @@ async fn reconcile(
     source: Option<&ObjectId>,
     deadline: Instant,
 ) -> Result<Exit> {
+    if is_static(&read(server, id).await?) {
+        output::note(format_args!(
+            "{id} is a registry, and has no index to fetch"
+        ));
+        return Ok(Exit::Success);
+    }
     let request = Timestamp::now().to_string();
     server
         .merge(
@@ -98,7 +104,12 @@ async fn reconcile(
                     Some(source) => Summary::of(&read(server, source).await?).revision,
                     None => unit.revision.clone(),
                 };
-                if unit.revision == wanted {
+                // A chart's own revision is its version.
+                let reached = match object["kind"] == "HelmChart" && source.is_some() {
+                    true => text(&object["status"]["observedSourceArtifactRevision"]),
+                    false => &unit.revision,
+                };
+                if reached == wanted {
                     output::print(format!("{id} is ready at {}\n", unit.revision))?;
                     for (name, message) in unit.notices {
                         output::note(format_args!("  {name}: {message}"));

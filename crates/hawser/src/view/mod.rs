@@ -7,7 +7,7 @@ pub mod table;
 use anyhow::Result;
 use kube::Client;
 pub use links::Links;
-pub use summary::{Pause, Readiness, Summary};
+pub use summary::{Pause, Readiness, Summary, is_static};
 
 use crate::objects::{Kind, Server};
 

@@ -113,9 +113,21 @@ impl Summary {
     }
 }
 
+/// A source that only holds settings, and never gets a status.
+pub fn is_static(object: &Value) -> bool {
+    object["kind"] == "HelmRepository" && object["spec"]["type"] == "oci"
+}
+
 fn verdict<'a>(object: &Value, ready: Option<&'a Value>) -> (Readiness, &'a str, String) {
     let unknown = |message: &str| (Readiness::Unknown, "", message.to_owned());
     let is_deleted = !object["metadata"]["deletionTimestamp"].is_null();
+    if is_static(object) && !is_deleted {
+        return (
+            Readiness::True,
+            "",
+            "a registry has no index to fetch".to_owned(),
+        );
+    }
     let Some(ready) = ready else {
         return unknown(if is_deleted {
             "it is being deleted"

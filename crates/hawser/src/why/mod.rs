@@ -147,6 +147,12 @@ impl<O: Objects> Walk<'_, O> {
         }
         if summary.is_unit() {
             self.blockers(&summary, object).await;
+        } else if !summary.is_ready() {
+            let source = Links::of(&summary.id, object).source;
+            let sources = fetch_all(self.objects, source.into_iter().collect()).await;
+            for source in sources.into_iter().filter(is_blocker) {
+                self.visit("its source", source).await;
+            }
         }
         self.path.pop();
     }

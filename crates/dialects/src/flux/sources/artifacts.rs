@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use api::flux::Artifact;
 use engine::{Engine, Revision, SourceState};
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
 use source::{Blob, Files, SourceError};
 use tokio::sync::Notify;
@@ -127,6 +127,17 @@ impl Artifacts {
         table.get(id)
     }
 
+    /// The sources of a kind in a namespace, in the order of their names. Until every kind is
+    /// listed, one with an empty name stands for those that may yet come.
+    pub(super) fn ids(&self, kind: &GroupKind, namespace: &str) -> Vec<ObjectId> {
+        let table = self.table.lock();
+        let fits = |id: &&ObjectId| id.kind == *kind && *id.namespace == *namespace;
+        let mut ids: Vec<ObjectId> = table.sources.keys().filter(fits).cloned().collect();
+        ids.extend((!table.listed).then(|| ObjectId::new(kind.clone(), namespace, "")));
+        ids.sort();
+        ids
+    }
+
     /// Says that the resource exists. Everything below does nothing for one that does not.
     pub fn expect(&self, id: &ObjectId) {
         let mut table = self.table.lock();
@@ -178,6 +189,12 @@ impl Artifacts {
         };
         self.update(id, None, Some(Availability::Available(published.into())));
         Ok(artifact)
+    }
+
+    /// Makes units wait for what a new spec will bring. The last archive is still served.
+    pub fn supersede(&self, id: &ObjectId) {
+        let others = self.get(id).is_none().then_some(Availability::Fetching);
+        self.update(id, Some(SourceState::Fetching), others);
     }
 
     /// Units go on with the last content, as in Flux. Only if there is none do they fail.

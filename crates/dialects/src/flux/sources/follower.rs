@@ -113,7 +113,7 @@ impl<K: SourceKind> Follower<K> {
                 return self.fail(wish, problem, None).await;
             }
         };
-        if wish.spec["suspend"] == true || wish.pause.is_some() {
+        if (wish.spec["suspend"] == true || wish.pause.is_some()) && !K::is_static(&spec) {
             let retry = self.stand_still(&spec, wish).await;
             self.write(self.status.suspended(wish.generation, wish.pause))
                 .await;
@@ -184,7 +184,8 @@ impl<K: SourceKind> Follower<K> {
     async fn stand_still(&mut self, spec: &K::Spec, wish: &Wish) -> Option<Duration> {
         self.state = K::State::default();
         let artifacts = self.served.sources.artifacts.clone();
-        if artifacts.get(&self.id).is_some() {
+        let known = artifacts.get(&self.id);
+        if known.is_some_and(|known| [0, wish.generation].contains(&known.content.generation)) {
             return None;
         }
         let revision = self.status.artifact.as_ref().map(|a| a.revision.clone());

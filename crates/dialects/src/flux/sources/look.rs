@@ -90,6 +90,12 @@ impl Look<'_> {
         self.sources.artifacts.watch(id, &self.watches.changed)
     }
 
+    /// Those of the resource's namespace. One that is made later wakes nobody.
+    pub fn sources_of(&mut self, kind: &GroupKind) -> Vec<Availability> {
+        let ids = self.sources.artifacts.ids(kind, &self.id.namespace);
+        ids.iter().map(|id| self.source(id)).collect()
+    }
+
     fn secret_id(&self, name: &str) -> ObjectId {
         ObjectId::new(GroupKind::new("", "Secret"), &self.id.namespace, name)
     }

@@ -59,6 +59,11 @@ pub trait SourceKind: Clone + Send + Sync + 'static {
     /// The time between fetches. `None` if only a change calls for one.
     fn interval(spec: &Self::Spec) -> Option<Duration>;
 
+    /// Whether it only holds settings for others, which a suspension does not take away.
+    fn is_static(_spec: &Self::Spec) -> bool {
+        false
+    }
+
     /// Called at the start and at each interval; when the spec, or anything read through `look`,
     /// changes; on request; and with backoff after a problem that does not stall.
     ///

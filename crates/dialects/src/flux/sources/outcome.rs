@@ -68,6 +68,8 @@ pub struct Problem {
     pub stalls: bool,
     /// The message of `ArtifactOutdated`, if a new revision is known and could not be stored.
     pub outdated: Option<String>,
+    /// A field of the status that moves in spite of it.
+    pub field: Option<Box<(&'static str, String)>>,
 }
 
 impl Problem {
@@ -78,6 +80,7 @@ impl Problem {
             condition,
             stalls: condition == STALLED,
             outdated: None,
+            field: None,
         }
     }
 
@@ -90,6 +93,11 @@ impl Problem {
 
     pub fn stalled(reason: &'static str, message: String) -> Self {
         Self::new(STALLED, reason, message)
+    }
+
+    pub fn with_field(mut self, name: &'static str, value: Option<&str>) -> Self {
+        self.field = value.map(|value| Box::new((name, value.to_owned())));
+        self
     }
 
     /// Keeps its condition, and adds `Stalled`.

@@ -106,6 +106,11 @@ impl Status {
             conditions.set("ArtifactOutdated", Truth::True, "NewRevision", message);
         }
         conditions.keep(|type_| type_ == ARTIFACT_IN_STORAGE);
+        if let Some((name, value)) = problem.field.as_deref() {
+            status
+                .fields
+                .insert((*name).to_owned(), value.as_str().into());
+        }
         status.conditions = conditions.list;
         status
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod bad_input;
+mod charts;
 mod drift;
 mod moves;
 mod order;

@@ -26,6 +26,7 @@ pub fn api_version(kind: &str) -> String {
             "admissionregistration.k8s.io/v1"
         }
         "GitRepository" | "OCIRepository" | "Bucket" => "source.toolkit.fluxcd.io/v1",
+        "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }
