@@ -11,8 +11,10 @@ use std::sync::Arc;
 
 use engine::{Engine, Screen};
 use flux::git_repository::GitRepositories;
+use flux::helm_release::{self, HelmReleases};
 use flux::kustomization::Kustomizations;
 use flux::sources::{Artifacts, Sources};
+use flux::units::Units;
 use follow::follow;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -21,6 +23,7 @@ pub struct Options {
     /// `None` leaves Flux's resources alone.
     pub flux: Option<flux::Settings>,
     pub git: source::Git,
+    pub helm: engine::helm::Options,
     pub remote_bases: bool,
     /// The host and port at which other controllers reach our artifacts.
     pub artifact_address: String,
@@ -43,24 +46,29 @@ impl Controller {
         let Options {
             flux,
             git,
+            helm,
             remote_bases,
             artifact_address,
             namespace,
             mut screens,
         } = options;
-        let flux = flux.map(|settings| (Arc::new(flux::conventions(&settings)), settings));
+        let flux = flux.map(|settings| {
+            let conventions = [flux::conventions, helm_release::conventions];
+            (conventions.map(|make| Arc::new(make(&settings))), settings)
+        });
         if flux.is_some() {
             screens.insert(0, Arc::new(flux::screen));
         }
         let conventions = flux
             .iter()
-            .map(|(conventions, _)| conventions.clone())
+            .flat_map(|(conventions, _)| conventions.clone())
             .collect();
         let namespace = namespace.map(Arc::from);
         let engine = Engine::new(
             client,
             engine::Options {
                 fetcher: remote_bases.then(|| remotes::fetcher(git.clone())),
+                helm: Some(helm),
                 conventions,
                 screens,
                 namespace,
@@ -75,7 +83,7 @@ impl Controller {
             loading.push(receiver);
             sender
         };
-        if let Some((conventions, settings)) = flux {
+        if let Some(([of_kustomize, of_helm], settings)) = flux {
             let sources = Sources {
                 engine: engine.clone(),
                 artifacts: artifacts.clone(),
@@ -92,11 +100,9 @@ impl Controller {
             tasks.spawn(follow(engine.clone(), kind, loaded()));
             let kind = sources.of(flux::helm_chart::HelmCharts(charts));
             tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let units = Kustomizations {
-                engine: engine.clone(),
-                conventions,
-                settings,
-            };
+            let units = Units::<Kustomizations>::new(&engine, &of_kustomize, &settings);
+            tasks.spawn(follow(engine.clone(), units, loaded()));
+            let units = Units::<HelmReleases>::new(&engine, &of_helm, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
         }
         let (is_ready, ready) = watch::channel(false);

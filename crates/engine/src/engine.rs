@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
 use render::{Fetched, Remote};
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
@@ -14,6 +14,9 @@ use tokio::task::JoinHandle;
 use crate::cluster::{Api, Discovery};
 use crate::desired::Screen;
 use crate::graph::{Graph, SourceState};
+use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
+use crate::helm::storage::Storage;
+use crate::helm::{self, Runner};
 use crate::live::{ConfigWatch, Interests, LiveView};
 use crate::marks::OWN_PREFIX;
 use crate::report::{Change, Ledger, Report, Stored};
@@ -36,6 +39,16 @@ pub struct Options {
     pub fetcher: Option<Fetcher>,
     /// Units in other namespaces are someone else's.
     pub namespace: Option<Arc<str>>,
+    /// Without them, no Helm release can be changed.
+    pub helm: Option<helm::Options>,
+}
+
+impl Options {
+    pub(crate) fn is_unit_kind(&self, kind: &GroupKind) -> bool {
+        self.conventions
+            .iter()
+            .any(|dialect| dialect.unit_kinds.contains(kind))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +78,8 @@ pub(crate) struct Shared {
     pub live: LiveView,
     pub graph: Mutex<Graph>,
     pub renderer: render::Renderer,
+    pub helm: Option<Runner>,
+    pub releases: Storage,
     pub options: Options,
     pub life: watch::Sender<Life>,
     pub renders: Semaphore,
@@ -85,11 +100,13 @@ impl Engine {
     pub fn new(client: kube::Client, options: Options) -> Self {
         let api = Api::new(client);
         let mut interests = Interests {
-            mark_prefixes: vec![OWN_PREFIX],
+            // The name's key is the beginning of the namespace's too.
+            mark_prefixes: vec![OWN_PREFIX, RESOURCE_POLICY, RELEASE_NAME],
             ..Interests::default()
         };
         for conventions in &options.conventions {
             interests.field_managers.push(conventions.field_manager);
+            interests.delegates.extend(&conventions.delegates);
             interests.mark_prefixes.push(conventions.mark_prefix);
             interests.mark_prefixes.extend(&conventions.leftover_labels);
             interests
@@ -97,14 +114,17 @@ impl Engine {
                 .extend(&conventions.leftover_annotations);
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let life = watch::Sender::new(Life::Loading);
         Self(Arc::new(Shared {
+            helm: options.helm.clone().map(Runner::new),
+            releases: Storage::new(api.clone(), life.subscribe()),
             discovery: Discovery::new(api.clone()),
             live: LiveView::new(api.clone(), interests),
             api,
             graph: Mutex::default(),
             renderer: render::Renderer::default(),
             options,
-            life: watch::Sender::new(Life::Loading),
+            life,
             // At least two, so that one slow render does not stop all others.
             renders: Semaphore::new(cores.clamp(2, 8)),
             lazy_saves: Semaphore::new(LAZY_SAVES_AT_ONCE),

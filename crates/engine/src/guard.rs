@@ -37,6 +37,8 @@ pub enum Cause {
     Prune,
     /// An immutable field changed.
     Replace,
+    /// Helm would delete it. The release's manifest says whose it is, and no label.
+    Release,
 }
 
 pub struct Deletion<'a> {
@@ -72,13 +74,14 @@ pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
         Cause::Prune => {
             !seen.marks.has_labels(&unit.owner_labels) || seen.marks.has_any(&conventions.keep)
         }
-        Cause::Replace => false,
+        Cause::Replace | Cause::Release => false,
     };
+    let is_ignored = cause != Cause::Release && seen.marks.has_any(&conventions.ignore);
     let defines_our_kind = id
         .kind
         .is("apiextensions.k8s.io", "CustomResourceDefinition")
         && conventions.own_crds.iter().any(|name| **name == *id.name);
-    if protected || defines_our_kind || seen.marks.has_any(&conventions.ignore) {
+    if protected || defines_our_kind || is_ignored {
         return Verdict::Keep;
     }
     if let Some(pause) = seen.marks.pause().filter(|pause| pause.holds_at(now)) {

@@ -10,6 +10,7 @@ mod engine;
 mod graph;
 mod guard;
 pub mod health;
+pub mod helm;
 mod live;
 mod marks;
 mod plan;
@@ -28,5 +29,5 @@ pub use report::{
 };
 pub use unit::{
     Conventions, Gate, HealthRule, Ignore, KindRule, Place, Policy, Stall, Takeover, Teardown,
-    Unit, Wait,
+    Unit, Wait, Work,
 };

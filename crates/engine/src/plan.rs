@@ -124,6 +124,7 @@ pub fn decide(facts: &Facts<'_>, unit: &Unit, now: Timestamp) -> Decision {
         return Decision::Leave(Reason::CreateOnly);
     }
     let takes_over = (facts.full_round || !restores)
+        && !unit.is_release()
         && !switched(&conventions.merge)
         && has_fields_to_take_over(seen, unit);
     let untouched = applied.is_some_and(|then| then.uid == seen.uid && then.stamp == seen.stamp);
@@ -137,7 +138,9 @@ pub fn decide(facts: &Facts<'_>, unit: &Unit, now: Timestamp) -> Decision {
 /// Whether the unit would write to the object if it existed already.
 pub fn insists_on(object: &Desired, unit: &Unit) -> bool {
     let conventions = &unit.conventions;
-    !object.marks.has_any(&conventions.ignore) && !object.marks.has_any(&conventions.create_only)
+    !unit.is_release()
+        && !object.marks.has_any(&conventions.ignore)
+        && !object.marks.has_any(&conventions.create_only)
 }
 
 fn has_fields_to_take_over(seen: &Seen, unit: &Unit) -> bool {

@@ -8,6 +8,8 @@ use futures::future::BoxFuture;
 use manifest::{Digest, ObjectId};
 
 use crate::cluster::ApiError;
+use crate::helm::Record;
+use crate::unit::Stall;
 
 /// The objects that a unit owns, each with the API version that it was applied at.
 ///
@@ -29,6 +31,8 @@ pub struct Report {
     pub delivery: Option<Delivery>,
     pub inventory: Arc<Inventory>,
     pub notices: Vec<Notice>,
+    /// Present if the unit is a Helm release.
+    pub release: Option<Box<Record>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +55,8 @@ pub enum Outcome {
     AwaitingHealth(String),
     AwaitingDependency(String),
     Failed(Phase, String),
+    /// The guard holds a step, and the rest cannot go ahead without it.
+    Held(String),
     Stalled {
         reason: &'static str,
         message: String,
@@ -68,6 +74,17 @@ pub enum Phase {
     Apply,
     Prune,
     Health,
+    /// A run of Helm, of which the release's record has a note.
+    Release,
+}
+
+impl From<&Stall> for Outcome {
+    fn from(stall: &Stall) -> Self {
+        Self::Stalled {
+            reason: stall.reason,
+            message: stall.message.clone(),
+        }
+    }
 }
 
 impl Outcome {
@@ -87,6 +104,7 @@ impl fmt::Display for Outcome {
             | Self::AwaitingHealth(message)
             | Self::AwaitingDependency(message)
             | Self::Failed(_, message)
+            | Self::Held(message)
             | Self::Stalled { message, .. }
             | Self::TearingDown(message) => message,
         })
@@ -153,6 +171,7 @@ pub struct Stored {
     pub failed_in: Option<Phase>,
     /// A broken unit was holding a prune.
     pub prune_held: bool,
+    pub release: Record,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -164,7 +183,7 @@ pub enum SaveError {
 }
 
 /// Where a unit's reports are stored. A dialect implements it over the resource's status.
-pub trait Ledger: Send {
+pub trait Ledger: Send + Sync {
     /// Returns only once the inventory is durable, and deleting the unit would wait for us.
     fn save<'a>(
         &'a mut self,

@@ -8,6 +8,7 @@ use render::Recipe;
 use serde_json::Value;
 
 use crate::health::Health;
+use crate::helm::Release;
 use crate::live::Manager;
 use crate::marks::{Pause, Switch};
 
@@ -20,7 +21,7 @@ pub struct Unit {
     /// Put on each object. An object without them is never deleted.
     pub owner_labels: Vec<(String, String)>,
     pub source: ObjectId,
-    pub recipe: Arc<Recipe>,
+    pub work: Work,
     /// For namespaced objects that name none. Without it they are refused.
     pub default_namespace: Option<Arc<str>>,
     /// The user to impersonate for every request about the unit's objects.
@@ -39,6 +40,20 @@ pub struct Unit {
     pub stall: Option<Stall>,
     /// The dialect's remarks on the spec.
     pub warnings: Vec<String>,
+}
+
+/// What is made of the source, and so which driver delivers it.
+#[derive(Clone, PartialEq)]
+pub enum Work {
+    Objects(Arc<Recipe>),
+    Release(Arc<Release>),
+}
+
+impl Unit {
+    /// Helm applies its objects, and we only hold them to what Helm stored.
+    pub(crate) fn is_release(&self) -> bool {
+        matches!(self.work, Work::Release(_))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -163,6 +178,8 @@ impl Takeover {
 /// How a dialect marks and orders objects. The same for all of its units.
 pub struct Conventions {
     pub field_manager: &'static str,
+    /// Managers that write the units' objects for us, by whatever kind of request.
+    pub delegates: Vec<&'static str>,
     /// The kinds whose objects are units themselves.
     pub unit_kinds: Vec<GroupKind>,
     /// The names of the dialect's CRDs. Deleting one would tear down every unit.
@@ -197,6 +214,7 @@ pub(crate) mod sample {
         let switch = |key| vec![Switch { key, value: "yes" }];
         let conventions = Conventions {
             field_manager: "us",
+            delegates: Vec::new(),
             unit_kinds: vec![GroupKind::new("", "Unit")],
             own_crds: Vec::new(),
             mark_prefix: "test/",
@@ -224,7 +242,7 @@ pub(crate) mod sample {
             conventions: Arc::new(conventions),
             owner_labels: vec![("test/owner".into(), name.into())],
             source: id("Source", "git"),
-            recipe: Arc::default(),
+            work: Work::Objects(Arc::default()),
             default_namespace: None,
             acting_as: None,
             needs: Vec::new(),
@@ -255,6 +273,7 @@ pub(crate) mod sample {
         }});
         let interests = crate::live::Interests {
             field_managers: vec!["us"],
+            delegates: Vec::new(),
             mark_prefixes: vec!["test/", crate::marks::OWN_PREFIX],
         };
         let kind = GroupKind::new("", "Service");

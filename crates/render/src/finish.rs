@@ -148,7 +148,8 @@ fn settle_labels(metadata: &mut Value) -> Option<Diagnostic> {
     })
 }
 
-fn set_all(metadata: &mut Value, field: &str, values: &BTreeMap<String, String>) {
+/// Sets labels or annotations, as `field` says.
+pub fn set_all(metadata: &mut Value, field: &str, values: &BTreeMap<String, String>) {
     if values.is_empty() {
         return;
     }

@@ -5,6 +5,7 @@
 
 mod build;
 mod finish;
+pub mod helm;
 mod inputs;
 mod read_set;
 mod recipe;

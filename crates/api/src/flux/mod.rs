@@ -4,7 +4,10 @@
 
 mod bucket;
 mod git_repository;
+mod helm_actions;
 mod helm_chart;
+mod helm_release;
+mod helm_release_status;
 mod helm_repository;
 pub mod inventory;
 mod kustomization;
@@ -16,7 +19,10 @@ mod references;
 
 pub use bucket::*;
 pub use git_repository::*;
+pub use helm_actions::*;
 pub use helm_chart::*;
+pub use helm_release::*;
+pub use helm_release_status::*;
 pub use helm_repository::*;
 pub use inventory::{Inventory, InventoryEntry};
 use kube::CustomResourceExt;
@@ -44,6 +50,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         helm_repository_crd(),
         helm_chart_crd(),
         kustomization_crd(),
+        helm_release_crd(),
     ]
 }
 
@@ -101,6 +108,15 @@ fn kustomization_crd() -> CustomResourceDefinition {
     crd
 }
 
+fn helm_release_crd() -> CustomResourceDefinition {
+    schema::finish(
+        HelmRelease::crd(),
+        "A Helm chart, kept installed with its values.",
+        &["v2beta2", "v2beta1"],
+        ", move valuesFile to valuesFiles, and patchesStrategicMerge and patchesJson6902 to patches",
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -108,29 +124,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_version_is_served_and_only_v1_is_stored() {
+    fn every_version_is_served_and_only_the_latest_is_stored() {
         for crd in crds() {
             let versions = &crd.spec.versions;
             let flags: Vec<_> = versions
                 .iter()
                 .map(|v| (&*v.name, v.served, v.storage))
                 .collect();
-            let all = [
-                ("v1", true, true),
-                ("v1beta2", true, false),
-                ("v1beta1", true, false),
-            ];
-            let count = match &*crd.spec.names.kind {
-                "OCIRepository" => 2,
-                _ => 3,
+            let (stored, old): (&str, &[&str]) = match &*crd.spec.names.kind {
+                "HelmRelease" => ("v2", &["v2beta2", "v2beta1"]),
+                "OCIRepository" => ("v1", &["v1beta2"]),
+                _ => ("v1", &OLD_VERSIONS),
             };
-            assert_eq!(flags, all[..count]);
+            let mut want = vec![(stored, true, true)];
+            want.extend(old.iter().map(|version| (*version, true, false)));
+            assert_eq!(flags, want);
             for warning in versions[1..]
                 .iter()
                 .map(|v| v.deprecation_warning.as_ref().unwrap())
             {
                 assert!(
-                    warning.contains(&format!("{}/v1,", crd.spec.group)),
+                    warning.contains(&format!("{}/{stored},", crd.spec.group)),
                     "{warning}"
                 );
                 assert!(warning.len() <= 256, "the server's limit");

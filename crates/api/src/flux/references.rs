@@ -58,7 +58,7 @@ pub struct ObjectReference {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Dependency {
-    /// The name of the Kustomization to wait for.
+    /// The name of the unit to wait for, which is of the same kind.
     pub name: String,
     /// Its namespace, if it is not this resource's.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -5,6 +5,8 @@ use engine::{Conventions, Place, Switch, Takeover};
 use manifest::GroupKind;
 
 use super::Settings;
+use super::kustomization::Kustomizations;
+use super::units::UnitKind;
 
 /// Other kinds come after these, and before the webhooks, which could refuse them.
 const FIRST_KINDS: [&str; 23] = [
@@ -60,7 +62,8 @@ pub fn conventions(settings: &Settings) -> Conventions {
     let custom_stage = settings.custom_stage_kinds.clone();
     Conventions {
         field_manager: FIELD_MANAGER,
-        unit_kinds: vec![super::kustomization::resource().kind],
+        unit_kinds: vec![Kustomizations::resource().kind],
+        delegates: Vec::new(),
         own_crds: super::peer::own_crds().to_vec(),
         mark_prefix: "kustomize.toolkit.fluxcd.io/",
         ignore: vec![switch(RECONCILE, DISABLED), switch(SSA, "Ignore")],

@@ -4,11 +4,13 @@ pub(crate) mod bucket;
 mod conventions;
 pub(crate) mod git_repository;
 pub(crate) mod helm_chart;
+pub(crate) mod helm_release;
 pub(crate) mod helm_repository;
 pub(crate) mod kustomization;
 pub(crate) mod oci_repository;
 mod peer;
 pub mod sources;
+pub(crate) mod units;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,13 +28,14 @@ const INVALID_SPEC: &str = "InvalidSpec";
 const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// These only tune Flux's own caches, logs and timers.
-const TUNING_GATES: [&str; 6] = [
+const TUNING_GATES: [&str; 7] = [
     "CacheSecretsAndConfigMaps",
     "CancelHealthCheckOnNewRevision",
     "DirectSourceFetch",
     "DisableConfigWatchers",
     "DisableStatusPollerCache",
     "GroupChangeLog",
+    "OOMWatch",
 ];
 
 /// Flux's flags and feature gates, where they change a result.
@@ -43,6 +46,10 @@ pub struct Settings {
     pub strict_substitutions: bool,
     pub fail_fast: bool,
     pub additive_ready_expr: bool,
+    pub tracks_chart_digest: bool,
+    pub retries_by_default: bool,
+    pub helm_3_defaults: bool,
+    pub dns_lookups: bool,
 }
 
 impl Default for Settings {
@@ -53,6 +60,10 @@ impl Default for Settings {
             strict_substitutions: true,
             fail_fast: true,
             additive_ready_expr: false,
+            tracks_chart_digest: true,
+            retries_by_default: false,
+            helm_3_defaults: false,
+            dns_lookups: false,
         }
     }
 }
@@ -63,6 +74,10 @@ impl Settings {
             "StrictPostBuildSubstitutions" => self.strict_substitutions = on,
             "DisableFailFastBehavior" => self.fail_fast = !on,
             "AdditiveCELDependencyCheck" => self.additive_ready_expr = on,
+            "DisableChartDigestTracking" => self.tracks_chart_digest = !on,
+            "DefaultToRetryOnFailure" => self.retries_by_default = on,
+            "UseHelm3Defaults" => self.helm_3_defaults = on,
+            "AllowDNSLookups" => self.dns_lookups = on,
             _ if !on || TUNING_GATES.contains(&name) => {}
             _ => {
                 return Err(format!(

@@ -9,7 +9,11 @@ use engine::Screened;
 use manifest::ObjectId;
 use serde_json::Value;
 
-const REPLACED_CONTROLLERS: [&str; 2] = ["source-controller", "kustomize-controller"];
+const REPLACED_CONTROLLERS: [&str; 3] = [
+    "source-controller",
+    "kustomize-controller",
+    "helm-controller",
+];
 
 pub fn own_crds() -> &'static [String] {
     static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {

@@ -5,5 +5,6 @@ mod requests;
 mod watch;
 
 pub use discovery::{Discovery, Resource};
+pub(crate) use requests::escape;
 pub use requests::{Api, ApiError, Patch};
 pub use watch::{Detail, Watch, WatchEvent};

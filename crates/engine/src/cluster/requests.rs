@@ -160,6 +160,21 @@ impl Api {
         self.json(request, options.to_string().into_bytes()).await
     }
 
+    /// Passes on a child process's request, and returns the answer whatever its status.
+    pub(crate) async fn relay(
+        &self,
+        method: Method,
+        target: &str,
+        headers: http::HeaderMap,
+        body: bytes::Bytes,
+    ) -> Result<Response<Body>, ApiError> {
+        let mut request = (self.request(method, target).body(Body::from(body)))
+            .map_err(|error| ApiError::unanswered(&error))?;
+        request.headers_mut().extend(headers);
+        let sending = self.client.send(request);
+        within_deadline(async { sending.await.map_err(|error| ApiError::unanswered(&error)) }).await
+    }
+
     pub(super) async fn page(&self, path: &str, accept: &str) -> Result<bytes::Bytes, ApiError> {
         self.bytes(
             self.request(Method::GET, path).header(ACCEPT, accept),
@@ -239,7 +254,7 @@ async fn within_deadline<T>(
 }
 
 /// Makes text from a manifest safe as one path segment or query value.
-pub(super) fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let only_dots = text.bytes().all(|byte| byte == b'.');
     let mut escaped = String::with_capacity(text.len());
     for byte in text.bytes() {

@@ -37,7 +37,7 @@ pub enum WatchEvent<'a> {
 
 pub struct Watch {
     pub api: Api,
-    /// The collection's URL.
+    /// The collection's URL, which may end in a selector.
     pub path: String,
     pub detail: Detail,
     pub page_size: u32,
@@ -112,8 +112,8 @@ impl Watch {
         let mut next = String::new();
         loop {
             let path = format!(
-                "{}?limit={}&continue={}",
-                self.path,
+                "{}limit={}&continue={}",
+                self.open_query(),
                 self.page_size,
                 escape(&next)
             );
@@ -137,8 +137,8 @@ impl Watch {
         on_event: &mut impl FnMut(WatchEvent<'_>),
     ) -> Result<(), ApiError> {
         let path = format!(
-            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
-            self.path,
+            "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.open_query(),
             escape(version),
         );
         let mut body = self
@@ -160,6 +160,11 @@ impl Watch {
             }
         }
         Ok(())
+    }
+
+    fn open_query(&self) -> String {
+        let joint = if self.path.contains('?') { '&' } else { '?' };
+        format!("{}{joint}", self.path)
     }
 
     fn accept(&self, metadata_kind: &str) -> String {

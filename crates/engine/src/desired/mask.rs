@@ -7,17 +7,22 @@ const MASK: &str = "***";
 /// A shorter value is masked only as a whole word, or it would shred the message.
 const DISTINCTIVE: usize = 6;
 
-/// The plain and the encoded values of a Secret whose `stringData` has been folded in.
-pub fn values_of(secret: &Value) -> Vec<String> {
-    let encoded = secret["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(_, v)| v.as_str());
+/// The plain and the encoded values of an object that is a Secret.
+pub fn secret_values(object: &Value) -> Vec<String> {
+    let texts = |field: &str| {
+        let entries = object[field]
+            .as_object()
+            .filter(|_| object["kind"] == "Secret");
+        entries
+            .into_iter()
+            .flatten()
+            .filter_map(|(_, value)| value.as_str())
+    };
     let plain = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok();
-    encoded
+    texts("data")
         .flat_map(|text| [Some(text.to_owned()), plain(text)])
         .flatten()
+        .chain(texts("stringData").map(str::to_owned))
         .collect()
 }
 

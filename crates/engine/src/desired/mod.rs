@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use manifest::{Diagnostic, Digest, GroupKind, Hasher, Location, Object, ObjectId};
+pub use mask::{mask, secret_values};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -130,7 +131,8 @@ impl Desired {
         let digest = content_digest(&mut value);
         let labels = &mut value["metadata"]["labels"];
         if labels.is_object() || labels.is_null() {
-            for (key, owner) in &unit.owner_labels {
+            // A release that we adopted has none until its next upgrade.
+            for (key, owner) in unit.owner_labels.iter().filter(|_| !unit.is_release()) {
                 labels[key] = owner.as_str().into();
             }
         } else {
@@ -195,13 +197,8 @@ impl Desired {
 
     /// Makes a message about this object safe to show.
     pub fn mask(&self, message: &str) -> String {
-        let is_secret = self.id.kind.is("", "Secret");
-        let own = if is_secret {
-            mask::values_of(&self.value())
-        } else {
-            Vec::new()
-        };
-        mask::mask(message, own.iter().chain(self.secrets.iter()))
+        let own = secret_values(&self.value());
+        mask(message, own.iter().chain(self.secrets.iter()))
     }
 }
 

@@ -12,6 +12,7 @@ pub use delete::{Removal, remove};
 use futures::{StreamExt, stream};
 pub use in_use::{is_generated_config, users_of_configs};
 use serde_json::Value;
+pub use takeover::take_over_at;
 
 use crate::cluster::{Api, ApiError, Patch};
 use crate::desired::Desired;
@@ -119,9 +120,17 @@ impl Driver<'_> {
     }
 
     /// Returns the live object if applying would leave our fields as they are.
-    async fn compare(&self, task: &Task<'_>) -> Result<Option<Arc<Seen>>, ApiError> {
-        let (answer, before) = self.send(task, Patch::DryRun).await?;
+    pub async fn compare(&self, task: &Task<'_>) -> Result<Option<Arc<Seen>>, ApiError> {
+        let (answer, mut before) = self.send(task, Patch::DryRun).await?;
         let result = task.tracked.describe(&answer);
+        // Helm may have written the same values under another manager, or without applying.
+        let is_alike = |seen: &Arc<Seen>| seen.fields == result.fields;
+        if self.unit.is_release()
+            && before.is_none()
+            && !task.tracked.live().seen().is_some_and(is_alike)
+        {
+            before = task.tracked.read(self.api).await?;
+        }
         // Sending an ignored field as it is would only make us one of its owners.
         let only_owners_differ =
             before.is_some_and(|before| !ignore::values_differ(&before, &answer));

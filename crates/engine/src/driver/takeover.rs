@@ -41,6 +41,25 @@ pub async fn take_over(
     }
 }
 
+/// For an object that is not tracked. It need not exist.
+pub async fn take_over_at(api: &Api, path: &str, unit: &Unit) -> Result<(), ApiError> {
+    let mut tries = 1;
+    loop {
+        let live = api.get(path).await?;
+        let Some(patch) = live.and_then(|live| patch_for(&live, &Value::Null, unit, false)) else {
+            return Ok(());
+        };
+        let manager = unit.conventions.field_manager;
+        match api
+            .patch(path, Patch::Merge, manager, patch.to_string().into())
+            .await
+        {
+            Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
+            answer => return answer.map(drop),
+        }
+    }
+}
+
 fn patch_for(live: &Value, desired: &Value, unit: &Unit, adopting: bool) -> Option<Value> {
     let conventions = &unit.conventions;
     let metadata = &live["metadata"];

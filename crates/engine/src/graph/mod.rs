@@ -72,6 +72,8 @@ struct Node {
     /// The revision that the last run had applied.
     resumed_from: Option<Arc<str>>,
     children: Vec<(ObjectId, Child)>,
+    /// In the middle of writing its objects.
+    applying: bool,
     /// What the last outcome was about.
     concluded: Option<Basis>,
     ready_at: Option<Arc<str>>,
@@ -141,6 +143,7 @@ impl Graph {
             specified_at: self.epoch,
             resumed_from: stored.applied.clone(),
             children: Vec::new(),
+            applying: false,
             concluded: None,
             ready_at: stored.applied.clone().filter(|_| stored.ready),
         };

@@ -63,8 +63,8 @@ impl Graph {
     fn state_of(&self, needed: &ObjectId, by: &Unit, revision: &str) -> Needs {
         let unmet = |why: &str| {
             Needs::Unmet(format!(
-                "dependency '{}/{}' {why}",
-                needed.namespace, needed.name
+                "dependency '{}' {why}",
+                name(needed, needed.kind != by.id.kind)
             ))
         };
         let Some(node) = self.nodes.get(needed) else {
@@ -73,7 +73,9 @@ impl Graph {
         match &node.ready_at {
             _ if node.concluded != Some(self.basis(node)) => Needs::Unsettled,
             None => unmet("is not ready"),
-            Some(applied) if node.unit.source == by.source && **applied != *revision => {
+            Some(applied)
+                if !by.is_release() && node.unit.source == by.source && **applied != *revision =>
+            {
                 unmet("revision is not up to date")
             }
             Some(_) => Needs::Met,
@@ -128,9 +130,15 @@ impl Graph {
 }
 
 fn arrows(ids: &[ObjectId]) -> String {
-    let names: Vec<String> = ids
-        .iter()
-        .map(|id| format!("{}/{}", id.namespace, id.name))
-        .collect();
+    let is_mixed = ids.windows(2).any(|pair| pair[0].kind != pair[1].kind);
+    let names: Vec<String> = ids.iter().map(|id| name(id, is_mixed)).collect();
     names.join(" -> ")
+}
+
+fn name(id: &ObjectId, with_kind: bool) -> String {
+    if with_kind {
+        id.to_string()
+    } else {
+        format!("{}/{}", id.namespace, id.name)
+    }
 }

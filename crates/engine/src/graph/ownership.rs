@@ -122,6 +122,25 @@ impl Graph {
             .max_by_key(|(_, saved)| *saved)
     }
 
+    /// Of the units that name one thing, another that has the better right to it: one that stays
+    /// over one that leaves, then one that has objects already.
+    pub fn first_among(&mut self, me: &ObjectId, units: &[ObjectId]) -> Option<ObjectId> {
+        let nodes = units.iter().filter_map(|id| self.nodes.get(id));
+        let first = nodes
+            .map(|node| {
+                (
+                    self.is_leaving(&node.unit.id),
+                    node.held.is_empty(),
+                    &node.unit.id,
+                )
+            })
+            .min()
+            .map(|(.., id)| id.clone())
+            .filter(|first| first != me)?;
+        self.wait_for(me, &first);
+        Some(first)
+    }
+
     /// Whether the unit is being deleted, or its parent is about to delete it.
     pub fn is_leaving(&self, id: &ObjectId) -> bool {
         self.is_leaving_within(id, MAX_NESTING)
@@ -185,7 +204,7 @@ impl Graph {
         }
     }
 
-    pub(super) fn set_wanted(&mut self, id: &ObjectId, wanted: Option<Arc<Wanted>>) {
+    pub fn set_wanted(&mut self, id: &ObjectId, wanted: Option<Arc<Wanted>>) {
         let Some(node) = self.nodes.get_mut(id) else {
             return;
         };

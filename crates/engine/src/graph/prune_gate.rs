@@ -3,6 +3,7 @@
 use manifest::ObjectId;
 
 use super::{Epoch, FIRST_EPOCH, Graph, Node};
+use crate::unit::Unit;
 
 /// In the notice of a prune that a broken unit holds. A restart reads it back from the status.
 pub const BROKEN_PEER: &str = "no longer renders";
@@ -50,6 +51,20 @@ impl Graph {
 
     /// A unit or a wanted object that deleting the namespace would take along.
     pub fn resident(&mut self, me: &ObjectId, namespace: &str) -> Option<ObjectId> {
+        self.resident_among(me, namespace, true)
+    }
+
+    /// For a unit whose own objects there go with the namespace.
+    pub fn resident_besides(&mut self, me: &ObjectId, namespace: &str) -> Option<ObjectId> {
+        self.resident_among(me, namespace, false)
+    }
+
+    fn resident_among(
+        &mut self,
+        me: &ObjectId,
+        namespace: &str,
+        mine_too: bool,
+    ) -> Option<ObjectId> {
         let staying = self
             .nodes
             .values()
@@ -58,6 +73,7 @@ impl Graph {
             .filter_map(|node| {
                 let wanted = node.wanted.iter().flat_map(|wanted| wanted.keys());
                 let inside = wanted
+                    .filter(|_| mine_too || node.unit.id != *me)
                     .chain([&node.unit.id])
                     .filter(|id| &*id.namespace == namespace);
                 Some((inside.min()?.clone(), node.unit.id.clone()))
@@ -67,13 +83,37 @@ impl Graph {
         Some(resident)
     }
 
-    /// A leaving child that needs its account to delete its objects.
+    pub fn set_applying(&mut self, id: &ObjectId, applying: bool) {
+        if let Some(node) = self.nodes.get_mut(id)
+            && std::mem::replace(&mut node.applying, applying)
+        {
+            self.announce(id);
+        }
+    }
+
+    /// Whether the unit that renders this one is writing, or has written a spec not yet seen.
+    pub fn awaits_parent(&mut self, unit: &Unit) -> bool {
+        let is_ahead = |parent: &&Node| {
+            let mut children = parent.children.iter();
+            parent.applying
+                || children.any(|(id, child)| *id == unit.id && self.is_in_transit(id, *child))
+        };
+        let parent = self
+            .parents(&unit.id)
+            .find(is_ahead)
+            .map(|node| node.unit.id.clone());
+        parent
+            .inspect(|parent| self.wait_for(&unit.id, parent))
+            .is_some()
+    }
+
+    /// A leaving child that needs its account, or the namespace of its release, to delete its objects.
     pub fn leaving_tenant(&mut self, me: &ObjectId) -> Option<ObjectId> {
         let children = self.nodes.get(me)?.held.iter().filter(|id| *id != me);
         let tenants = children.filter(|id| {
             self.nodes
                 .get(id)
-                .is_some_and(|node| node.unit.acting_as.is_some())
+                .is_some_and(|node| node.unit.acting_as.is_some() || node.unit.is_release())
         });
         let tenant = tenants.filter(|id| self.is_leaving(id)).min()?.clone();
         self.wait_for(me, &tenant);

@@ -15,6 +15,8 @@ use crate::unit::HealthRule;
 #[derive(Default)]
 pub struct Interests {
     pub field_managers: Vec<&'static str>,
+    /// Their updates count as ours too, and not only their applies.
+    pub delegates: Vec<&'static str>,
     pub mark_prefixes: Vec<&'static str>,
 }
 
@@ -111,7 +113,7 @@ impl Seen {
         let metadata = &object["metadata"];
         let version = metadata["resourceVersion"].as_str().unwrap_or_default();
         let fields = (detail == Detail::Full)
-            .then(|| stamp::owned_fields(object, &interests.field_managers));
+            .then(|| stamp::owned_fields(object, &interests.field_managers, &interests.delegates));
         let stamp = match (watch_detail(kind), fields) {
             (Detail::Full, Some(fields)) => fields,
             _ => Digest::of(version),
@@ -129,11 +131,13 @@ impl Seen {
             // Its removal is not a turn for the worse.
             health: expires_as.clone().unwrap_or_else(|| health::assess(object)),
             verdicts: rules.map(|rule| (rule.id(), rule.assess(object))).collect(),
-            owns_replicas: stamp::field_sets(object, &interests.field_managers).any(|fields| {
-                fields
-                    .get("f:spec")
-                    .is_some_and(|spec| !spec["f:replicas"].is_null())
-            }),
+            owns_replicas: stamp::field_sets(object, &interests.field_managers, &[]).any(
+                |fields| {
+                    fields
+                        .get("f:spec")
+                        .is_some_and(|spec| !spec["f:replicas"].is_null())
+                },
+            ),
             marks: Marks::of(object, &interests.mark_prefixes),
             managers: managers(metadata),
             terminating: !metadata["deletionTimestamp"].is_null(),

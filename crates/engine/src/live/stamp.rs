@@ -6,16 +6,17 @@
 use manifest::{Digest, Hasher};
 use serde_json::{Map, Value};
 
-pub fn owned_fields(object: &Value, managers: &[&str]) -> Digest {
+pub fn owned_fields(object: &Value, managers: &[&str], delegates: &[&str]) -> Digest {
     let mut hasher = Hasher::default();
-    field_sets(object, managers).for_each(|fields| walk(fields, object, &mut hasher));
+    field_sets(object, managers, delegates).for_each(|fields| walk(fields, object, &mut hasher));
     hasher.finish()
 }
 
-/// What each of `managers` owns through server-side apply.
+/// What each of `managers` owns through server-side apply, and each of `delegates` in any way.
 pub fn field_sets<'a>(
     object: &'a Value,
     managers: &[&str],
+    delegates: &[&str],
 ) -> impl Iterator<Item = &'a Map<String, Value>> {
     let entries = object["metadata"]["managedFields"]
         .as_array()
@@ -23,17 +24,16 @@ pub fn field_sets<'a>(
         .flatten();
     entries
         .filter(|entry| {
-            entry["manager"]
-                .as_str()
-                .is_some_and(|name| managers.contains(&name))
+            let name = entry["manager"].as_str().unwrap_or_default();
+            delegates.contains(&name) || (managers.contains(&name) && entry["operation"] == "Apply")
         })
-        .filter(|entry| entry["operation"] == "Apply" && entry["subresource"].is_null())
+        .filter(|entry| entry["subresource"].is_null())
         .filter_map(|entry| entry["fieldsV1"].as_object())
 }
 
 /// The object with only the fields that `manager` has applied and still owns.
 pub fn owned_part(object: &Value, manager: &str) -> Value {
-    field_sets(object, &[manager])
+    field_sets(object, &[manager], &[])
         .next()
         .map_or(Value::Null, |fields| extract(fields, object))
 }
@@ -140,7 +140,7 @@ mod tests {
             "metadata": {"managedFields": [{"manager": "us", "operation": "Apply", "fieldsV1": fields}]},
             "spec": {"env": env, "extra": extra},
         });
-        owned_fields(&object, &["us"])
+        owned_fields(&object, &["us"], &[])
     }
 
     #[test]

@@ -159,12 +159,8 @@ impl Pass<'_> {
 
     async fn save_inventory_first(&mut self) -> Flow {
         if self.books.has_unsaved_entries() {
-            let report = self.report(Outcome::Applying("Reconciliation in progress".to_owned()));
-            self.books.file(report);
-            if let Err(error) = self.books.save().await {
-                let message = format!("cannot save the inventory, so nothing was applied: {error}");
-                return Break(self.fail_for_now(Phase::Apply, message));
-            }
+            self.save_first(Outcome::Applying("Reconciliation in progress".to_owned()))
+                .await?;
         }
         Continue(())
     }

@@ -92,6 +92,13 @@ impl Books {
         Ok(())
     }
 
+    /// For a release, whose objects Helm's own record keeps track of.
+    pub fn replace(&mut self, inventory: Inventory) {
+        if *self.inventory != inventory {
+            self.inventory = Arc::new(inventory);
+        }
+    }
+
     pub fn strike(&mut self, id: &ObjectId) {
         if self.lists(id) {
             Arc::make_mut(&mut self.inventory).remove(id);
@@ -195,7 +202,7 @@ impl Books {
 fn log(unit: &ObjectId, report: &Report) {
     let revision = report.revision.as_deref();
     match &report.outcome {
-        Outcome::Failed(..) | Outcome::Stalled { .. } => {
+        Outcome::Failed(..) | Outcome::Held(_) | Outcome::Stalled { .. } => {
             tracing::warn!(%unit, revision, cause = %report.outcome, "failed");
         }
         outcome => tracing::info!(%unit, revision, state = %outcome, "reported"),

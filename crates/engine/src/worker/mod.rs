@@ -11,6 +11,7 @@ mod objects;
 mod pacing;
 mod pass;
 mod prune;
+mod release;
 mod rendering;
 mod tally;
 mod teardown;
@@ -24,6 +25,7 @@ use futures::FutureExt;
 use objects::Objects;
 use pacing::{Backoff, Pace};
 use pass::{Memory, Pass};
+use release::Releasing;
 use rendering::Rendering;
 use tally::Member;
 pub use tally::Tally;
@@ -32,8 +34,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::engine::{Life, Shared};
+use crate::helm::DriftMode;
 use crate::report::{Ledger, Outcome, Phase, Stored};
-use crate::unit::{Unit, Wait};
+use crate::unit::{Unit, Wait, Work};
 
 /// Lets the other units that the same commit woke start their passes.
 const LAZY_SAVE_DELAY: Duration = Duration::from_millis(10);
@@ -45,6 +48,7 @@ pub struct Worker {
     unit: Arc<Unit>,
     waker: Arc<Notify>,
     rendering: Rendering,
+    releasing: Option<Box<Releasing>>,
     objects: Objects,
     books: Books,
     memory: Memory,
@@ -64,6 +68,7 @@ impl Worker {
         let (loading, running) = (shared.loading.join(), shared.running.join());
         let worker = Self {
             rendering: Rendering::default(),
+            releasing: None,
             objects: Objects::new(shared.clone(), waker.clone(), unit.clone()),
             memory: Memory::resuming(&stored),
             books: Books::new(shared.clone(), unit.id.clone(), stored.inventory, ledger),
@@ -81,11 +86,13 @@ impl Worker {
     }
 
     async fn run(mut self, loading: Member) {
-        self.track_what_is_stored().await;
+        Box::pin(self.track_what_is_stored()).await;
         drop(loading);
         let mut life = self.shared.life.subscribe();
         let _ = life.wait_for(|life| *life >= Life::Running).await;
-        while *life.borrow() == Life::Running {
+        while *life.borrow() == Life::Running
+            || self.releasing.as_ref().is_some_and(|r| r.is_committed())
+        {
             let busy = self.shared.busy.join();
             // Boxed, so that an idle worker does not hold the memory of a pass.
             let wake_at = Box::pin(self.pass()).await;
@@ -110,8 +117,19 @@ impl Worker {
         if self.unit.stall.is_some() {
             return;
         }
-        self.rendering
-            .watch_configs(&self.shared, &self.unit, &self.waker);
+        let (shared, waker) = (&self.shared, &self.waker);
+        match &self.unit.work {
+            Work::Objects(recipe) => self.rendering.watch_configs(shared, recipe, waker),
+            Work::Release(release) => {
+                let releasing = self.releasing.get_or_insert_default();
+                releasing
+                    .prepare(shared, &self.unit, release, &self.memory.record, waker)
+                    .await;
+                if release.drift == DriftMode::Ignore {
+                    return;
+                }
+            }
+        }
         let checks = match &self.unit.policy.wait {
             Wait::Listed(checks) => checks.as_slice(),
             Wait::Nothing | Wait::Everything => &[],
@@ -128,6 +146,9 @@ impl Worker {
         self.take_up_changes();
         if self.objects.forget_vanished_kinds() {
             self.rendering.place_again();
+            self.releasing
+                .iter_mut()
+                .for_each(|releasing| releasing.place_again());
         }
         let mut pass = Pass::new(
             &self.shared,
@@ -137,7 +158,7 @@ impl Worker {
             &mut self.books,
             &mut self.memory,
         );
-        let outcome = AssertUnwindSafe(pass.run(&mut self.rendering))
+        let outcome = AssertUnwindSafe(pass.run(&mut self.rendering, &mut self.releasing))
             .catch_unwind()
             .await;
         pass.finish(outcome.unwrap_or_else(|_| {
@@ -159,6 +180,9 @@ impl Worker {
         if asked || retry {
             self.objects.forget_setbacks();
             self.rendering.forget_setbacks();
+            self.releasing
+                .iter_mut()
+                .for_each(|releasing| releasing.forget_setbacks());
             self.memory.prune_retry = Backoff::default();
         }
         let now = Instant::now();

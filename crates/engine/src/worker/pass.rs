@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use manifest::{Digest, ObjectId};
+use render::Recipe;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -14,15 +15,17 @@ use super::await_health::HealthWait;
 use super::books::Books;
 use super::objects::Objects;
 use super::pacing::{Backoff, Pace};
+use super::release::Releasing;
 use super::rendering::{Render, Rendering};
 use crate::cluster::Api;
 use crate::engine::Shared;
 use crate::graph::{Basis, Child, Claim, Epoch, Needs, Revision, SourceState};
+use crate::helm::Record;
 use crate::live::Tracked;
 use crate::marks::Pause;
 use crate::plan::Decision;
 use crate::report::{Delivery, Notice, Outcome, Phase, Report, Stored, Topic};
-use crate::unit::Unit;
+use crate::unit::{Unit, Work};
 
 /// `Break` ends the pass with that outcome.
 pub type Flow<T = ()> = ControlFlow<Outcome, T>;
@@ -49,6 +52,7 @@ pub struct Memory {
     pub health: HealthWait,
     pub terminating_since: Option<Instant>,
     pub retry: Backoff,
+    pub record: Box<Record>,
 }
 
 impl Memory {
@@ -57,6 +61,7 @@ impl Memory {
             full_round: true,
             stored_seal: stored.seal.clone(),
             resumes_prune: stored.prune_held,
+            record: Box::new(stored.release.clone()),
             health: HealthWait::resuming(stored),
             ..Self::default()
         }
@@ -74,9 +79,9 @@ pub struct Pass<'a> {
     pub now: Timestamp,
     pub started: Instant,
     pub waker: &'a Arc<Notify>,
-    source: SourceState,
-    revision: Option<Arc<str>>,
-    delivery: Option<Delivery>,
+    pub source: SourceState,
+    pub revision: Option<Arc<str>>,
+    pub delivery: Option<Delivery>,
     notices: Vec<Notice>,
     wake_at: Option<Instant>,
 }
@@ -113,7 +118,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub async fn run(&mut self, rendering: &mut Rendering) -> Outcome {
+    pub async fn run(
+        &mut self,
+        rendering: &mut Rendering,
+        releasing: &mut Option<Box<Releasing>>,
+    ) -> Outcome {
         for warning in &self.unit.warnings {
             self.notice(Topic::Warning, warning.clone());
         }
@@ -121,10 +130,13 @@ impl<'a> Pass<'a> {
             self.notice(Topic::Paused, format!("suspended {pause}"));
             self.wake_after(pause.remaining(self.now));
         }
-        let flow = if self.unit.deleting {
-            self.tear_down().await
-        } else {
-            self.sync(rendering).await
+        // Boxed, so that a pass is only as large as its own driver needs.
+        let flow = match &self.unit.work {
+            Work::Release(release) => {
+                Box::pin(self.release(releasing.get_or_insert_default(), release)).await
+            }
+            Work::Objects(_) if self.unit.deleting => Box::pin(self.tear_down()).await,
+            Work::Objects(recipe) => Box::pin(self.sync(rendering, recipe)).await,
         };
         match flow {
             Break(_) if self.is_suspended() && !self.unit.deleting => Outcome::Suspended,
@@ -133,12 +145,15 @@ impl<'a> Pass<'a> {
     }
 
     /// A suspended unit still renders, so that the others know what it wants.
-    async fn sync(&mut self, rendering: &mut Rendering) -> Flow<Outcome> {
+    async fn sync(&mut self, rendering: &mut Rendering, recipe: &Arc<Recipe>) -> Flow<Outcome> {
         let revision = self.revision_to_render()?;
         // Before the render, which must see what a dependency wrote to a ConfigMap.
         let needs = self.needs(&revision.name).await;
-        rendering.watch_configs(self.shared, self.unit, self.waker);
-        let failure = match rendering.refresh(self.shared, self.unit, &revision).await {
+        rendering.watch_configs(self.shared, recipe, self.waker);
+        let failure = match rendering
+            .refresh(self.shared, self.unit, recipe, &revision)
+            .await
+        {
             Ok(Ok(render)) => return self.deliver(render, revision, needs).await,
             Ok(Err((phase, message))) => Outcome::Failed(*phase, message.clone()),
             Err(message) => self.fail_for_now(Phase::Render, message),
@@ -152,10 +167,7 @@ impl<'a> Pass<'a> {
 
     fn revision_to_render(&mut self) -> Flow<Revision> {
         let outcome = match (&self.unit.stall, &self.source) {
-            (Some(stall), _) => Outcome::Stalled {
-                reason: stall.reason,
-                message: stall.message.clone(),
-            },
+            (Some(stall), _) => stall.into(),
             (None, SourceState::Available(revision)) => return Continue(revision.clone()),
             (None, SourceState::Fetching) => return Break(Outcome::Pending),
             (None, SourceState::Unavailable(why)) => Outcome::Failed(Phase::Source, why.clone()),
@@ -192,8 +204,10 @@ impl<'a> Pass<'a> {
         if let Some(fault) = &render.fault {
             return Break(Outcome::Failed(Phase::Apply, fault.clone()));
         }
+        self.shared.graph.lock().set_applying(&self.unit.id, true);
         let applied = self.apply(render).await;
         self.publish_children(render);
+        self.shared.graph.lock().set_applying(&self.unit.id, false);
         self.delivery = Some(self.objects.delivery(&render.objects));
         let watched = applied?;
         self.prune(render).await?;
@@ -230,10 +244,7 @@ impl<'a> Pass<'a> {
     fn children(&mut self, render: &Render) -> Vec<(ObjectId, Child)> {
         let options = &self.shared.options;
         let is_served = |id: &ObjectId| {
-            options
-                .conventions
-                .iter()
-                .any(|dialect| dialect.unit_kinds.contains(&id.kind))
+            options.is_unit_kind(&id.kind)
                 && options
                     .namespace
                     .as_ref()
@@ -265,7 +276,7 @@ impl<'a> Pass<'a> {
         children
     }
 
-    fn resume(&mut self, render: &mut Render) {
+    pub fn resume(&mut self, render: &mut Render) {
         let Some(seal) = self.memory.stored_seal.take() else {
             return;
         };
@@ -300,7 +311,7 @@ impl<'a> Pass<'a> {
         self.unit.pause.filter(|pause| pause.holds_at(self.now))
     }
 
-    fn is_suspended(&self) -> bool {
+    pub fn is_suspended(&self) -> bool {
         self.unit.suspended || self.pause().is_some()
     }
 
@@ -320,6 +331,22 @@ impl<'a> Pass<'a> {
     pub fn fail_for_now(&mut self, phase: Phase, message: String) -> Outcome {
         self.retry_soon();
         Outcome::Failed(phase, message)
+    }
+
+    /// Stores the report in the middle of a pass, before a write that must not go unrecorded.
+    pub async fn save_first(&mut self, outcome: Outcome) -> Flow {
+        let report = self.report(outcome);
+        self.books.file(report);
+        let saved = self.books.save().await;
+        let cannot = |error| format!("cannot save the inventory, so nothing was applied: {error}");
+        self.or_retry(Phase::Apply, saved.map_err(cannot))
+    }
+
+    pub fn or_retry<T>(&mut self, phase: Phase, result: Result<T, String>) -> Flow<T> {
+        match result {
+            Ok(value) => Continue(value),
+            Err(message) => Break(self.fail_for_now(phase, message)),
+        }
     }
 
     pub fn retry_soon(&mut self) {
@@ -345,12 +372,14 @@ impl<'a> Pass<'a> {
             delivery: self.delivery,
             inventory: self.books.inventory(),
             notices,
+            release: self.unit.is_release().then(|| self.memory.record.clone()),
         }
     }
 
     /// Files the report, tells the dependants, and returns when to make the next pass.
     pub fn finish(self, outcome: Outcome) -> Option<Instant> {
         let id = &self.unit.id;
+        self.shared.graph.lock().set_applying(id, false);
         let ready_at = match outcome {
             Outcome::Pending => None,
             Outcome::Suspended => Some(self.shared.graph.lock().ready_at(id)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use manifest::{Digest, GroupKind, ObjectId};
-use render::{Fetched, Inputs, ReadSet, Remote, Remotes};
+use render::{Fetched, Inputs, ReadSet, Recipe, Remote, Remotes};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -54,8 +54,8 @@ pub struct Render {
 }
 
 impl Rendering {
-    pub fn watch_configs(&mut self, shared: &Shared, unit: &Unit, waker: &Arc<Notify>) {
-        let ids = unit.recipe.references();
+    pub fn watch_configs(&mut self, shared: &Shared, recipe: &Recipe, waker: &Arc<Notify>) {
+        let ids = recipe.references();
         if !self.configs.iter().map(ConfigWatch::id).eq(&ids) {
             self.configs = ids
                 .iter()
@@ -98,6 +98,7 @@ impl Rendering {
         &mut self,
         shared: &Arc<Shared>,
         unit: &Arc<Unit>,
+        recipe: &Arc<Recipe>,
         revision: &Revision,
     ) -> Result<&mut Result<Render, Failure>, String> {
         let mut inputs = Inputs::of(revision.tree.clone());
@@ -121,7 +122,7 @@ impl Rendering {
             if let Some(last) = &last {
                 fetch_missing(shared, &last.read_set, &mut inputs).await?;
             }
-            let rendered = bring_up_to_date(shared, unit, last, inputs.clone()).await?;
+            let rendered = bring_up_to_date(shared, unit, recipe, last, inputs.clone()).await?;
             if missing(&rendered.read_set, &inputs).is_empty() {
                 break rendered;
             }
@@ -196,6 +197,7 @@ async fn fetch_missing(
 async fn bring_up_to_date(
     shared: &Arc<Shared>,
     unit: &Arc<Unit>,
+    recipe: &Arc<Recipe>,
     last: Option<Last>,
     inputs: Inputs,
 ) -> Result<Last, String> {
@@ -204,17 +206,17 @@ async fn bring_up_to_date(
         last => last,
     };
     let _turn = shared.renders.acquire().await;
-    let (shared, unit) = (shared.clone(), unit.clone());
+    let (shared, unit, recipe) = (shared.clone(), unit.clone(), recipe.clone());
     let task = tokio::task::spawn_blocking(move || match last {
         Some(last) if last.read_set.holds(&inputs) => Last { inputs, ..last },
-        _ => render(&shared, unit, inputs),
+        _ => render(&shared, unit, &recipe, inputs),
     });
     task.await
         .map_err(|_| "an internal error stopped the render".to_owned())
 }
 
 fn renders_alike(a: &Unit, b: &Unit) -> bool {
-    (&a.recipe, &a.default_namespace, &a.ignore) == (&b.recipe, &b.default_namespace, &b.ignore)
+    (&a.work, &a.default_namespace, &a.ignore) == (&b.work, &b.default_namespace, &b.ignore)
 }
 
 fn are_same(a: &Inputs, b: &Inputs) -> bool {
@@ -228,8 +230,8 @@ fn are_same(a: &Inputs, b: &Inputs) -> bool {
     Arc::ptr_eq(&a.tree, &b.tree) && a.configs == b.configs && remotes(a).eq(remotes(b))
 }
 
-fn render(shared: &Shared, unit: Arc<Unit>, inputs: Inputs) -> Last {
-    let rendering = shared.renderer.render(&unit.recipe, &inputs);
+fn render(shared: &Shared, unit: Arc<Unit>, recipe: &Recipe, inputs: Inputs) -> Last {
+    let rendering = shared.renderer.render(recipe, &inputs);
     tracing::info!(unit = %unit.id, "rendered");
     let _ = shared.events.send(Event::Rendered {
         unit: unit.id.clone(),
@@ -238,33 +240,19 @@ fn render(shared: &Shared, unit: Arc<Unit>, inputs: Inputs) -> Last {
         desired::prepare(objects, rendering.secrets, &unit, &shared.options.screens)
     });
     let result = match prepared {
-        Ok(Prepared {
-            objects,
-            skipped,
-            mut notices,
-        }) => {
+        Ok(mut prepared) => {
             let warning = |message| Notice {
                 topic: Topic::Warning,
                 message,
             };
-            notices.extend(
+            prepared.notices.extend(
                 rendering
                     .warnings
                     .iter()
                     .map(ToString::to_string)
                     .map(warning),
             );
-            Ok(Render {
-                objects,
-                skipped,
-                notices,
-                wanted: Arc::default(),
-                unplaced: BTreeMap::new(),
-                placing: Backoff::default(),
-                fault: None,
-                fresh: true,
-                placed: false,
-            })
+            Ok(Render::of(prepared))
         }
         Err(error) if rendering.path_not_found => Err((Phase::Source, error.to_string())),
         Err(error) => Err((Phase::Render, error.to_string())),
@@ -278,6 +266,20 @@ fn render(shared: &Shared, unit: Arc<Unit>, inputs: Inputs) -> Last {
 }
 
 impl Render {
+    pub fn of(prepared: Prepared) -> Self {
+        Self {
+            objects: prepared.objects,
+            skipped: prepared.skipped,
+            notices: prepared.notices,
+            wanted: Arc::default(),
+            unplaced: BTreeMap::new(),
+            placing: Backoff::default(),
+            fault: None,
+            fresh: true,
+            placed: false,
+        }
+    }
+
     /// Asks the server about each kind, settles the objects' ids by its scope, and tracks them.
     pub async fn place(&mut self, shared: &Shared, unit: &Unit, objects: &mut Objects) {
         if self.placed && (self.unplaced.is_empty() || !self.placing.is_due(Instant::now())) {

@@ -23,25 +23,9 @@ impl Pass<'_> {
         if unit.suspended || unit.policy.teardown == Teardown::Orphan || ids.is_empty() {
             return Continue(Outcome::Released);
         }
-        if let Some(stall) = unit.stall.as_ref().filter(|stall| stall.target_unknown) {
-            return Break(Outcome::Stalled {
-                reason: stall.reason,
-                message: stall.message.clone(),
-            });
-        }
-        if let Some(pause) = self.pause() {
-            return Break(waiting(format!(
-                "suspended {pause}; `hawser resume` lets it go on"
-            )));
-        }
-        let dependant = self.shared.graph.lock().leaving_dependant(&unit.id);
-        let goes_first = |id| waiting(format!("{id} depends on it and is deleted first"));
-        match &dependant {
-            Some(Dependant::Outside(id)) => return Break(goes_first(id)),
-            Some(Dependant::Descendant(_)) => {
-                ids.retain(|id| unit.conventions.unit_kinds.contains(&id.kind));
-            }
-            None => {}
+        let descendant = self.await_turn_to_tear_down()?;
+        if descendant.is_some() {
+            ids.retain(|id| self.shared.options.is_unit_kind(&id.kind));
         }
         // A parent that removes the unit has already waited for the units that the commit broke.
         let left = self.remove_all(ids, Hold::is_brief).await;
@@ -52,7 +36,7 @@ impl Pass<'_> {
             }
             return Break(Outcome::Failed(Phase::Prune, summarize(left.failed)));
         }
-        if let Some(Dependant::Descendant(id)) = &dependant {
+        if let Some(id) = &descendant {
             return Break(goes_first(id));
         }
         if !(left.held.is_empty() && left.waiting.is_empty()) {
@@ -74,7 +58,29 @@ impl Pass<'_> {
         Continue(Outcome::Released)
     }
 
-    async fn account_is_gone(&mut self) -> bool {
+    /// Returns a dependant that can only go with the unit's own objects.
+    pub fn await_turn_to_tear_down(&self) -> Flow<Option<ObjectId>> {
+        if let Some(stall) = self
+            .unit
+            .stall
+            .as_ref()
+            .filter(|stall| stall.target_unknown)
+        {
+            return Break(stall.into());
+        }
+        if let Some(pause) = self.pause() {
+            return Break(waiting(format!(
+                "suspended {pause}; `hawser resume` lets it go on"
+            )));
+        }
+        match self.shared.graph.lock().leaving_dependant(&self.unit.id) {
+            Some(Dependant::Outside(id)) => Break(goes_first(&id)),
+            Some(Dependant::Descendant(id)) => Continue(Some(id)),
+            None => Continue(None),
+        }
+    }
+
+    pub async fn account_is_gone(&mut self) -> bool {
         let user = self.unit.acting_as.as_deref().unwrap_or_default();
         let Some((namespace, name)) = user
             .strip_prefix("system:serviceaccount:")
@@ -106,6 +112,10 @@ impl Pass<'_> {
             STRAGGLER_GRACE
         }
     }
+}
+
+fn goes_first(dependant: &ObjectId) -> Outcome {
+    waiting(format!("{dependant} depends on it and is deleted first"))
 }
 
 fn waiting(reason: String) -> Outcome {

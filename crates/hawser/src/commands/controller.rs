@@ -56,6 +56,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let address = listener.local_addr()?.to_string();
     let options = dialects::Options {
         flux: args.dialects.flux()?,
+        helm: args.dialects.helm(&state_dir)?,
         git: source::Git::new(source::GitOptions {
             state_dir,
             ..Default::default()

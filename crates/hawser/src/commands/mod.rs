@@ -5,6 +5,7 @@ mod controller;
 mod crds;
 mod get;
 mod kustomize;
+pub mod post_render;
 mod reconcile;
 mod resume;
 mod suspend;
@@ -47,6 +48,8 @@ enum Command {
     Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    #[command(name = post_render::NAME, hide = true)]
+    PostRender,
 }
 
 /// How a command that met no error ended.
@@ -77,6 +80,7 @@ impl Cli {
             Command::Kustomize(args) => kustomize::run(args),
             Command::Crds(args) => crds::run(args),
             Command::Completions(args) => completions::run(args),
+            Command::PostRender => post_render::run(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use api::flux::names::REQUESTED_AT;
+use api::flux::names::{FORCE_AT, HELM_GROUP, REQUESTED_AT, RESET_AT};
 use jiff::Timestamp;
 use manifest::ObjectId;
 use serde_json::{Value, json};
@@ -27,6 +27,14 @@ pub struct Args {
     #[arg(long)]
     with_source: bool,
 
+    /// Upgrade a HelmRelease even if nothing has changed
+    #[arg(long)]
+    force: bool,
+
+    /// Forget a HelmRelease's failures [default: if it has run out of retries]
+    #[arg(long)]
+    reset: bool,
+
     /// How long to wait for the result
     #[arg(long, default_value = "5m", value_name = "DURATION")]
     timeout: api::Duration,
@@ -46,15 +54,25 @@ pub async fn run(args: Args) -> Result<Exit> {
         "{id} is not a unit or a source; reconcile the unit that manages it"
     );
     refuse_if_suspended(&id, &object)?;
+    let is_release = id.kind.is(HELM_GROUP, "HelmRelease");
+    ensure!(
+        is_release || !(args.force || args.reset),
+        "--force and --reset are for a HelmRelease, and {id} is none"
+    );
+    let resets = args.reset || (is_release && Summary::of(&object).stall.is_some());
+    let further = [args.force.then_some(FORCE_AT), resets.then_some(RESET_AT)];
+    let further: Vec<&str> = further.into_iter().flatten().collect();
     let deadline = Instant::now() + args.timeout.get();
     let source = Links::of(&id, &object).source.filter(|_| args.with_source);
     if let Some(source) = &source {
         refuse_if_suspended(source, &read(&server, source).await?)?;
-        if reconcile(&server, source, None, deadline).await? == Exit::Unready {
+        if reconcile(&server, source, None, &[], deadline).await? == Exit::Unready {
             return Ok(Exit::Unready);
         }
     }
-    reconcile(&server, &id, source.as_ref(), deadline).await
+    // A release shows its chart's version, which need not be the source's revision.
+    let source = source.filter(|_| !is_release);
+    reconcile(&server, &id, source.as_ref(), &further, deadline).await
 }
 
 fn refuse_if_suspended(id: &ObjectId, object: &Value) -> Result<()> {
@@ -72,11 +90,13 @@ async fn read(server: &Server, id: &ObjectId) -> Result<Value> {
     object.with_context(|| format!("{id} does not exist"))
 }
 
-/// With a `source`, a unit is done only once it has applied that source's revision.
+/// With a `source`, a unit is done only once it has applied that source's revision. `further`
+/// are annotations that go with the request.
 async fn reconcile(
     server: &Server,
     id: &ObjectId,
     source: Option<&ObjectId>,
+    further: &[&str],
     deadline: Instant,
 ) -> Result<Exit> {
     if is_static(&read(server, id).await?) {
@@ -86,12 +106,11 @@ async fn reconcile(
         return Ok(Exit::Success);
     }
     let request = Timestamp::now().to_string();
-    server
-        .merge(
-            id,
-            &json!({"metadata": {"annotations": {REQUESTED_AT: request}}}),
-        )
-        .await?;
+    let mut patch = json!({});
+    for key in further.iter().chain(&[REQUESTED_AT]) {
+        patch["metadata"]["annotations"][key] = request.as_str().into();
+    }
+    server.merge(id, &patch).await?;
     output::note(format_args!("Waiting for {id}"));
     let mut pause = FIRST_POLL;
     loop {

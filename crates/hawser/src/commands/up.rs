@@ -165,6 +165,7 @@ impl Session {
             .and_then(|listener| listener.local_addr().ok());
         let options = dialects::Options {
             flux: Some(flux),
+            helm: args.dialects.helm(&data_dir.join("state"))?,
             git: origin.git(data_dir.join("state")),
             remote_bases: !args.dialects.no_remote_bases,
             artifact_address: address.map_or("hawser.invalid".to_owned(), |a| a.to_string()),

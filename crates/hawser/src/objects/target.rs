@@ -131,6 +131,10 @@ impl Scope {
             .into_iter()
             .filter_map(|object| Some((ObjectId::of(&object)?, object)))
             .collect();
+        // A Kustomization and the HelmRelease in it often have one name.
+        if let Some(first) = found.first().map(|(id, _)| id.kind.clone()) {
+            found.retain(|(id, _)| id.kind == first);
+        }
         if found.len() > 1 {
             let ids: Vec<String> = found.iter().map(|(id, _)| id.to_string()).collect();
             bail!(

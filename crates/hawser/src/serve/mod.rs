@@ -3,11 +3,14 @@
 pub mod http;
 pub mod logs;
 
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, anyhow};
 use dialects::flux;
 use manifest::GroupKind;
 
-use crate::commands::Dialect;
+use crate::commands::{Dialect, post_render};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Dialects")]
@@ -51,9 +54,43 @@ pub struct DialectArgs {
         value_name = "GROUP/KIND"
     )]
     custom_apply_stage_kinds: Vec<String>,
+
+    /// How many Helm processes may be at work at once
+    #[arg(
+        long,
+        env = "HAWSER_HELM_CONCURRENCY",
+        default_value = "4",
+        value_name = "N"
+    )]
+    helm_concurrency: NonZeroU16,
+
+    /// How many Helm processes may sit in a hook or a wait
+    #[arg(
+        long,
+        env = "HAWSER_HELM_WAITING",
+        default_value = "16",
+        value_name = "N"
+    )]
+    helm_waiting: NonZeroU16,
 }
 
 impl DialectArgs {
+    pub fn helm(&self, state_dir: &Path) -> Result<engine::helm::Options> {
+        // This name still runs the same program after an upgrade has replaced the file.
+        let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+        let program = match running.exists() {
+            true => running,
+            false => std::env::current_exe().context("cannot find this program's file")?,
+        };
+        Ok(engine::helm::Options {
+            tools: tools::Toolbox::from_env()?,
+            post_renderer: (program, post_render::NAME),
+            scratch: state_dir.join("helm"),
+            concurrency: self.helm_concurrency.get().into(),
+            waiting: self.helm_waiting.get().into(),
+        })
+    }
+
     pub fn flux(&self) -> Result<Option<flux::Settings>> {
         let kinds = self.custom_apply_stage_kinds.iter().map(|text| {
             let (group, kind) = text.trim().split_once('/').unwrap_or(("", text.trim()));

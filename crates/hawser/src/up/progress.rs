@@ -75,7 +75,10 @@ impl Display {
     }
 
     fn draw_unit(&mut self, id: &ObjectId, report: &Report) {
-        let name = format!("{}/{}", id.namespace, id.name);
+        let name = match report.release {
+            Some(_) => id.to_string(),
+            None => format!("{}/{}", id.namespace, id.name),
+        };
         let (colour, sign, state) = match &report.outcome {
             Outcome::Ready { .. } => (
                 GREEN,
@@ -88,7 +91,7 @@ impl Display {
                 "…",
                 "waits for its objects to turn healthy".to_owned(),
             ),
-            Outcome::Failed(..) | Outcome::Stalled { .. } => {
+            Outcome::Failed(..) | Outcome::Held(_) | Outcome::Stalled { .. } => {
                 (RED, "✗", format!("failed: {}", report.outcome))
             }
             Outcome::AwaitingDependency(why) => (FAINT, "…", format!("waits: {why}")),

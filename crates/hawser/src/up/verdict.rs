@@ -91,7 +91,12 @@ fn patience(units: &[UnitState]) -> Option<Duration> {
     };
     let outcomes: Vec<Outcome> = units.iter().map(outcome).collect::<Option<_>>()?;
     let any = |test: fn(&Outcome) -> bool| outcomes.iter().any(test);
-    let failed = any(|o| matches!(o, Outcome::Failed(..) | Outcome::Stalled { .. }));
+    let failed = any(|o| {
+        matches!(
+            o,
+            Outcome::Failed(..) | Outcome::Held(_) | Outcome::Stalled { .. }
+        )
+    });
     let blocked = any(|o| matches!(o, Outcome::AwaitingDependency(why) if is_hopeless(why)));
     match any(|o| {
         matches!(

@@ -1,7 +1,8 @@
 //! The other objects that a unit names.
 
+use api::annotations::depends_on;
 use api::flux::inventory::parse_id;
-use api::flux::names::SOURCE_GROUP;
+use api::flux::names::{HELM_GROUP, SOURCE_GROUP};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
@@ -41,15 +42,24 @@ impl Links {
             .filter_map(|entry| parse_id(text(&entry["id"])))
             .collect();
         managed.sort_by(|a, b| (&a.kind.kind, a).cmp(&(&b.kind.kind, b)));
-        let source = &spec["sourceRef"];
+        let source = spec.get("chartRef").unwrap_or(&spec["sourceRef"]);
+        let own_chart =
+            text(&unit["status"]["helmChart"])
+                .split_once('/')
+                .map(|(namespace, name)| {
+                    ObjectId::new(GroupKind::new(SOURCE_GROUP, "HelmChart"), namespace, name)
+                });
+        let is_release = id.kind.is(HELM_GROUP, "HelmRelease");
         Self {
             source: source["kind"]
                 .as_str()
-                .map(|kind| named(GroupKind::new(SOURCE_GROUP, kind), source)),
+                .map(|kind| named(GroupKind::new(SOURCE_GROUP, kind), source))
+                .or(own_chart),
             dependencies: items(&spec["dependsOn"])
                 .map(|unit| named(id.kind.clone(), unit))
+                .chain(depends_on(unit).unwrap_or_default())
                 .collect(),
-            awaited: match spec["wait"] == true {
+            awaited: match spec["wait"] == true || is_release {
                 // A unit that applies itself does not wait for itself.
                 true => managed
                     .iter()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use api::condition::{NOTICES, READY, RECONCILING};
+use api::condition::{NOTICES, READY, RECONCILING, STALLED};
 use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
@@ -22,6 +22,8 @@ pub struct Summary {
     pub pause: Option<Pause>,
     /// Whether the controller is at work on it, as opposed to waiting to try again.
     pub busy: bool,
+    /// Why the controller has given up.
+    pub stall: Option<String>,
     /// The type and message of each of our extra conditions that applies.
     pub notices: Vec<(&'static str, String)>,
 }
@@ -72,8 +74,8 @@ impl Summary {
             |name: &str| items(&status["conditions"]).find(|found| found["type"] == name);
         let holding = |name: &str| condition(name).filter(|found| found["status"] == "True");
         let (readiness, reason, message) = verdict(object, condition(READY));
-        let revision = status["lastAppliedRevision"]
-            .as_str()
+        let revision = (status["history"][0]["chartVersion"].as_str())
+            .or(status["lastAppliedRevision"].as_str())
             .unwrap_or(text(&status["artifact"]["revision"]));
         let notice = |name| Some((name, one_line(text(&holding(name)?["message"]))));
         Self {
@@ -85,6 +87,8 @@ impl Summary {
             revision: one_line(revision),
             pause: Pause::of(object),
             busy: holding(RECONCILING).is_some_and(|found| found["reason"] == "Progressing"),
+            // A remedy's message in the Ready condition would hide why it was needed.
+            stall: holding(STALLED).map(|stalled| one_line(text(&stalled["message"]))),
             notices: NOTICES.into_iter().filter_map(notice).collect(),
         }
     }

@@ -139,6 +139,13 @@ impl<O: Objects> Walk<'_, O> {
             (false, "") => format!("{subject} is not ready: {}", summary.message),
             (false, reason) => format!("{subject} is not ready ({reason}): {}", summary.message),
         });
+        if let Some(stall) = summary
+            .stall
+            .as_ref()
+            .filter(|stall| **stall != summary.message)
+        {
+            self.say(format!("it has stalled: {stall}"));
+        }
         self.found.stuck |= summary.readiness == Readiness::False && !summary.awaits_dependency();
         self.path.push(summary.id.clone());
         self.pause(&summary.id, summary.pause);

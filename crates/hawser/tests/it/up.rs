@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::Repository;
+use testkit::{Chart, ChartRepository, Registry, Repository};
 
 use crate::assert_has;
 use crate::world::manifests::*;
-use crate::world::{DEADLINE, Kube, hawser};
+use crate::world::{DEADLINE, Kube, corpus, hawser};
 
 const QUICKSTART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/quickstart");
 
@@ -291,5 +291,75 @@ fn a_mistyped_directory_is_refused_before_anything_starts() {
         laptop.start(Path::new(QUICKSTART), &args);
         assert_eq!(laptop.exit_code(), Some(2));
         assert_has!(laptop.output(), want);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the corpus and docker-registry: set HAWSER_CORPUS to the corpus's directory"]
+async fn corpus_flux_s_helm_example_turns_ready_with_only_its_urls_changed() {
+    let (registry, repository) = (Registry::start(), ChartRepository::start());
+    let charts = corpus("charts.tar.gz", &["cert-manager", "podinfo"]);
+    repository.add(&Chart::from_directory(charts.path().join("podinfo")));
+    // The corpus has no Envoy Gateway, so a chart with its CRDs stands in.
+    let group = "gateway.networking.k8s.io";
+    let with_crd = |chart: Chart, (kind, plural, scope): (&str, &str, &str)| {
+        let spec = json!({"group": group, "names": {"plural": plural}, "scope": scope});
+        let crd = with(
+            crd(kind),
+            json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}),
+        );
+        let crd = annotated(crd, "api-approved.kubernetes.io", "unapproved");
+        chart.file(&format!("crds/{plural}.yaml"), crd.to_string())
+    };
+    let gateway_kinds = [
+        ("GatewayClass", "gatewayclasses", "Cluster"),
+        ("Gateway", "gateways", "Namespaced"),
+        ("HTTPRoute", "httproutes", "Namespaced"),
+    ];
+    let gateway = gateway_kinds
+        .into_iter()
+        .fold(Chart::new("gateway-helm", "1.8.0"), with_crd);
+    registry.push_chart("envoyproxy/gateway-helm", "1.8.0", &gateway.archive());
+    let cert_manager =
+        Chart::from_directory(charts.path().join("cert-manager")).with_version("v1.20.0");
+    registry.push_chart(
+        "jetstack/charts/cert-manager",
+        "v1.20.0",
+        &cert_manager.archive(),
+    );
+
+    let unpacked = corpus("repos.tar.gz", &["flux/flux2-kustomize-helm-example"]);
+    let example = unpacked.path().join("flux/flux2-kustomize-helm-example");
+    for (file, url) in [
+        (
+            "infrastructure/controllers/envoy-gateway.yaml",
+            registry.url("envoyproxy/gateway-helm"),
+        ),
+        (
+            "infrastructure/controllers/cert-manager.yaml",
+            registry.url("jetstack/charts/cert-manager"),
+        ),
+        ("apps/base/podinfo/repository.yaml", repository.url()),
+    ] {
+        let text = std::fs::read_to_string(example.join(file)).unwrap();
+        let line = text
+            .lines()
+            .find(|line| line.starts_with("  url: "))
+            .unwrap();
+        std::fs::write(
+            example.join(file),
+            text.replace(line, &format!("  url: {url}")),
+        )
+        .unwrap();
+    }
+    let mut laptop = Laptop::new();
+    laptop.start(&example, &[".", "--path", "clusters/staging", "--once"]);
+    assert_eq!(laptop.exit_code(), Some(0), "{}", laptop.output());
+    for release in [
+        "cert-manager/cert-manager",
+        "envoy-gateway-system/envoy-gateway",
+        "podinfo/podinfo",
+    ] {
+        assert_has!(laptop.output(), &format!("HelmRelease/{release} is ready"));
     }
 }

@@ -18,8 +18,12 @@ pub fn print(object: &Node, out: &mut String) -> Result<(), Error> {
     Printer::new(out, true).document(object)
 }
 
-pub(super) fn print_json(value: &Value, out: &mut String) {
-    let printed = Printer::new(out, false).document(&from_json(value));
+pub(super) fn print_json(value: &Value, keys_by_bytes: bool, out: &mut String) {
+    let mut printer = Printer {
+        keys_by_bytes,
+        ..Printer::new(out, false)
+    };
+    let printed = printer.document(&from_json(value));
     printed.expect("JSON has unique string keys and finite numbers");
 }
 
@@ -49,6 +53,7 @@ pub(super) struct Printer<'a> {
     line_start: usize,
     /// Fails where kustomize does.
     as_kustomize: bool,
+    keys_by_bytes: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -57,6 +62,7 @@ impl<'a> Printer<'a> {
             line_start: out.len(),
             out,
             as_kustomize,
+            keys_by_bytes: false,
         }
     }
 
@@ -120,7 +126,11 @@ impl<'a> Printer<'a> {
         for entry in map.entries() {
             sorted.push((entry.0.reread_key(top_level, in_flow)?, entry));
         }
-        key_order::sort(&mut sorted);
+        if self.keys_by_bytes {
+            sorted.sort_by_key(|(name, _)| *name);
+        } else {
+            key_order::sort(&mut sorted);
+        }
         for (index, &(name, (key, value))) in sorted.iter().enumerate() {
             if index > 0 {
                 if sorted[index - 1].0 == name {

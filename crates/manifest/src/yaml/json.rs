@@ -6,18 +6,29 @@ use super::{Error, Map, Node, Resolved, Scalar, Scalars, Seq, Style, Tag, format
 
 /// The value that a file's node stands for. Keys that are numbers or booleans become strings.
 pub fn to_json(node: &Node, scalars: Scalars) -> Result<Value, Error> {
+    convert(node, scalars, false)
+}
+
+pub(super) fn convert(node: &Node, scalars: Scalars, last_key_wins: bool) -> Result<Value, Error> {
     Ok(match node {
         Node::Scalar(scalar) => leaf(scalar.value(scalars)?, scalar.line)?,
         Node::Seq(seq) => {
-            let items = seq.items().iter().map(|item| to_json(item, scalars));
+            let items = seq
+                .items()
+                .iter()
+                .map(|item| convert(item, scalars, last_key_wins));
             Value::Array(items.collect::<Result<_, _>>()?)
         }
         Node::Map(map) => {
             let mut object = serde_json::Map::with_capacity(map.entries().len());
             for (key, value) in map.entries() {
                 if object
-                    .insert(key.key_text(scalars)?, to_json(value, scalars)?)
+                    .insert(
+                        key.key_text(scalars)?,
+                        convert(value, scalars, last_key_wins)?,
+                    )
                     .is_some()
+                    && !last_key_wins
                 {
                     return Err(duplicate_key(key));
                 }

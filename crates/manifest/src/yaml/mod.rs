@@ -72,6 +72,20 @@ impl From<Error> for Diagnostic {
 
 /// Every document of a YAML or JSON file that is not empty, with aliases and merge keys expanded.
 pub fn load_json(bytes: &[u8], file: &str, scalars: Scalars) -> Result<Vec<Object>, Diagnostic> {
+    load(bytes, file, scalars, false)
+}
+
+/// As Helm reads values and manifests: of a key that occurs twice, the last counts.
+pub fn load_json_leniently(bytes: &[u8], file: &str) -> Result<Vec<Object>, Diagnostic> {
+    load(bytes, file, Scalars::Kubectl, true)
+}
+
+fn load(
+    bytes: &[u8],
+    file: &str,
+    scalars: Scalars,
+    last_key_wins: bool,
+) -> Result<Vec<Object>, Diagnostic> {
     let file: Arc<str> = file.into();
     let load = || {
         documents(&decode(bytes)?, scalars)?
@@ -79,7 +93,7 @@ pub fn load_json(bytes: &[u8], file: &str, scalars: Scalars) -> Result<Vec<Objec
             .filter(|document| !document.is_null())
             .map(|document| {
                 Ok(Object {
-                    value: to_json(document, scalars)?,
+                    value: json::convert(document, scalars, last_key_wins)?,
                     origin: Location::new(file.clone(), document.line()),
                 })
             })
@@ -91,6 +105,13 @@ pub fn load_json(bytes: &[u8], file: &str, scalars: Scalars) -> Result<Vec<Objec
 /// The bytes that kustomize prints for one object.
 pub fn to_string(value: &Value) -> String {
     let mut out = String::new();
-    emit::print_json(value, &mut out);
+    emit::print_json(value, false, &mut out);
+    out
+}
+
+/// Like [`to_string`], but `a10` comes before `a9`.
+pub fn to_string_with_keys_by_bytes(value: &Value) -> String {
+    let mut out = String::new();
+    emit::print_json(value, true, &mut out);
     out
 }

@@ -6,14 +6,13 @@ use std::time::Duration;
 use api::annotations::DEFAULT_NAMESPACE;
 use api::flux::names::{OWNER_NAME, OWNER_NAMESPACE, SOURCE_GROUP, SUBSTITUTE};
 use api::flux::{KustomizationSpec, PostBuild};
-use engine::{Conventions, Gate, Ignore, Pause, Policy, Stall, Teardown, Unit, Wait};
+use engine::{Conventions, Policy, Stall, Teardown, Unit, Wait, Work};
 use manifest::{GroupKind, ObjectId};
 use render::{Overlay, Recipe, Substitution, VariablesFrom};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::rules;
-use crate::flux::{INVALID_SPEC, Settings, UNSUPPORTED_FIELD, period, requested_at, unsupported};
+use crate::flux::units::head::{Head, read_spec, values, warnings};
+use crate::flux::{Settings, UNSUPPORTED_FIELD, filled, period, unsupported};
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,88 +22,46 @@ pub fn unit(
     conventions: &Arc<Conventions>,
     settings: &Settings,
 ) -> Unit {
-    let (spec, stall) = match KustomizationSpec::deserialize(&object["spec"]) {
+    let (spec, stall) = match read_spec::<KustomizationSpec>(object) {
         Ok(spec) => {
             let stall = stall(&spec);
             (spec, stall)
         }
-        Err(error) => {
-            let message = format!("cannot read the spec: {error}");
-            let stall = Stall {
-                reason: INVALID_SPEC,
-                message,
-                target_unknown: true,
+        Err(stall) => {
+            let pruning = KustomizationSpec {
+                prune: true,
+                ..KustomizationSpec::default()
             };
-            // With `prune`, deleting it waits for a spec that says what to do with the objects.
-            (
-                KustomizationSpec {
-                    prune: true,
-                    ..KustomizationSpec::default()
-                },
-                Some(stall),
-            )
+            (pruning, Some(stall))
         }
     };
-    let metadata = &object["metadata"];
-    let beside = |kind: GroupKind, namespace: &Option<String>, name: &str| {
-        ObjectId::new(kind, filled(namespace).unwrap_or(&id.namespace), name)
-    };
     let source = &spec.source_ref;
-    let needs: Vec<ObjectId> = spec
-        .depends_on
-        .iter()
-        .map(|d| beside(id.kind.clone(), &d.namespace, &d.name))
-        .collect();
-    let expressions = rules::health_rules(&spec)
-        .and_then(|rules| Ok((rules, gates(&spec, &needs, object, settings)?)));
-    let invalid = |message: &String| Stall {
-        reason: "InvalidCELExpression",
-        message: message.clone(),
-        target_unknown: false,
+    let source = ObjectId::new(
+        GroupKind::new(SOURCE_GROUP, &source.kind),
+        filled(&source.namespace).unwrap_or(&id.namespace),
+        &source.name,
+    );
+    let head = Head {
+        owner_keys: [OWNER_NAME, OWNER_NAMESPACE],
+        depends_on: &spec.depends_on,
+        health_checks: &spec.health_check_exprs,
+        ignore: &spec.ignore,
+        service_account: &spec.service_account_name,
+        suspended: spec.suspend,
+        id,
+        object,
+        conventions,
+        settings,
+        stall,
     };
-    let stall = stall.or(expressions.as_ref().err().map(invalid));
-    let (health_rules, gates) = expressions.unwrap_or_default();
-    let ignore = spec.ignore.iter().map(|rule| Ignore {
-        pointers: rule.paths.clone(),
-        target: json!(rule.target.clone().unwrap_or_default()),
-    });
+    let work = Work::Objects(Arc::new(recipe(&spec, id, settings)));
     Unit {
-        id: id.clone(),
-        generation: metadata["generation"].as_i64().unwrap_or_default(),
-        conventions: conventions.clone(),
-        owner_labels: vec![
-            (OWNER_NAME.to_owned(), id.name.to_string()),
-            (OWNER_NAMESPACE.to_owned(), id.namespace.to_string()),
-        ],
-        source: beside(
-            GroupKind::new(SOURCE_GROUP, &source.kind),
-            &source.namespace,
-            &source.name,
-        ),
-        recipe: Arc::new(recipe(&spec, id, settings)),
-        default_namespace: metadata["annotations"][DEFAULT_NAMESPACE]
+        default_namespace: object["metadata"]["annotations"][DEFAULT_NAMESPACE]
             .as_str()
             .map(Arc::from),
-        acting_as: filled(&spec.service_account_name)
-            .map(|name| format!("system:serviceaccount:{}:{name}", id.namespace).into()),
-        needs,
-        gates,
-        ignore: ignore.collect(),
-        policy: Policy {
-            health_rules,
-            ..policy(&spec, id, settings)
-        },
-        request: requested_at(object),
-        suspended: spec.suspend,
-        pause: Pause::on(object),
-        deleting: !metadata["deletionTimestamp"].is_null(),
-        stall,
-        warnings: warnings(&spec),
+        warnings: old_fields(&spec),
+        ..head.unit(source, work, policy(&spec, id, settings))
     }
-}
-
-fn filled(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
 }
 
 const SOURCE_KINDS: [&str; 4] = [
@@ -132,29 +89,8 @@ fn stall(spec: &KustomizationSpec) -> Option<Stall> {
     })
 }
 
-fn gates(
-    spec: &KustomizationSpec,
-    needs: &[ObjectId],
-    object: &Value,
-    settings: &Settings,
-) -> Result<Vec<Gate>, String> {
-    let mut gates = Vec::new();
-    for (index, (dependency, unit)) in spec.depends_on.iter().zip(needs).enumerate() {
-        if let Some(text) = filled(&dependency.ready_expr) {
-            let rule = rules::ready_rule(text, object)
-                .map_err(|cause| format!("spec.dependsOn[{index}].readyExpr: {cause}"))?;
-            gates.push(Gate {
-                unit: unit.clone(),
-                rule,
-                replaces_readiness: !settings.additive_ready_expr,
-            });
-        }
-    }
-    Ok(gates)
-}
-
-fn warnings(spec: &KustomizationSpec) -> Vec<String> {
-    let old_fields = [
+fn old_fields(spec: &KustomizationSpec) -> Vec<String> {
+    warnings(&[
         (
             spec.validation.is_some(),
             "spec.validation has no effect, since the server validates every object; remove it",
@@ -167,12 +103,7 @@ fn warnings(spec: &KustomizationSpec) -> Vec<String> {
             !spec.patches_json6902.is_empty(),
             "spec.patchesJson6902 is deprecated; move its entries to spec.patches",
         ),
-    ];
-    old_fields
-        .iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, warning)| (*warning).to_owned())
-        .collect()
+    ])
 }
 
 fn policy(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Policy {
@@ -238,13 +169,6 @@ fn recipe(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Recip
     }
 }
 
-fn values(entries: &[impl Serialize]) -> Vec<Value> {
-    entries
-        .iter()
-        .filter_map(|entry| serde_json::to_value(entry).ok())
-        .collect()
-}
-
 fn substitution(post_build: &PostBuild, id: &ObjectId, settings: &Settings) -> Substitution {
     let from = post_build
         .substitute_from
@@ -268,7 +192,11 @@ fn substitution(post_build: &PostBuild, id: &ObjectId, settings: &Settings) -> S
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::flux::kustomization::Kustomizations;
+    use crate::flux::units::UnitKind;
 
     fn lowered(extra: Value) -> Unit {
         let mut spec = json!({
@@ -279,7 +207,7 @@ mod tests {
         spec.as_object_mut()
             .unwrap()
             .extend(extra.as_object().unwrap().clone());
-        let id = ObjectId::new(super::super::resource().kind, "shop", "web");
+        let id = ObjectId::new(Kustomizations::resource().kind, "shop", "web");
         let settings = Settings::default();
         unit(
             &id,

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use api::condition::{self, HEALTHY, NOTICES, READY, RECONCILING, STALLED};
-use api::flux::{InventoryEntry, KustomizationStatus, Snapshot};
-use engine::{Conventions, Delivery, Inventory, Outcome, Phase, Report, Stored, Topic, summarize};
-use serde::Deserialize;
-use serde_json::Value;
+use api::flux::{KustomizationStatus, Snapshot};
+use engine::{Conventions, Delivery, Outcome, Phase, Report, Stored};
 
 use crate::conditions::{self, Conditions, Truth, now};
+use crate::flux::units::conditions::{
+    DEPENDENCY_NOT_READY, PROGRESSING, RETRYING, inventory, is_ready, set_inventory, set_notices,
+};
 
 /// Flux's CRD drops status fields that it does not know, but keeps this map of a history entry.
 const SEAL: &str = "hawser.dev/seal";
 const HISTORY_LENGTH: usize = 5;
-pub const PROGRESSING: &str = "Progressing";
 pub const SUCCEEDED: &str = "ReconciliationSucceeded";
 pub const SUPERSEDED: &str = "HealthCheckCanceled";
 
@@ -24,51 +24,19 @@ const FAILURES: [(Phase, &str); 5] = [
     (Phase::Prune, "PruneFailed"),
     (Phase::Health, "HealthCheckFailed"),
 ];
-pub const TOPICS: [(Topic, &str); 7] = [
-    (Topic::Held, condition::HELD),
-    (Topic::Conflict, condition::CONFLICT),
-    (Topic::Contested, condition::CONTESTED),
-    (Topic::PrunePending, condition::PRUNE_PENDING),
-    (Topic::Paused, condition::PAUSED),
-    (Topic::Skipped, condition::SKIPPED),
-    (Topic::Warning, condition::WARNING),
-];
-
-/// A status that does not parse as a whole still gives its inventory.
-pub fn read(object: &Value) -> KustomizationStatus {
-    let status = &object["status"];
-    KustomizationStatus::deserialize(status).unwrap_or_else(|_| KustomizationStatus {
-        inventory: Deserialize::deserialize(&status["inventory"]).ok(),
-        ..KustomizationStatus::default()
-    })
-}
-
-pub fn inventory(status: &KustomizationStatus) -> Inventory {
-    let entries = status
-        .inventory
-        .iter()
-        .flat_map(|inventory| &inventory.entries);
-    entries
-        .filter_map(|entry| Some((entry.object_id()?, entry.v.as_str().into())))
-        .collect()
-}
-
-fn is_ready(status: &KustomizationStatus) -> bool {
-    conditions::find(&status.conditions, READY).is_some_and(|ready| ready.status == "True")
-}
 
 pub fn stored(status: &KustomizationStatus) -> Stored {
     let ready = conditions::find(&status.conditions, READY);
     let failed = |reason| ready.is_some_and(|ready| ready.reason == reason);
     let stalled = conditions::find(&status.conditions, STALLED).map(|_| Phase::Render);
     Stored {
-        inventory: inventory(status),
+        inventory: inventory(&status.inventory),
         seal: status
             .history
             .first()
             .and_then(|latest| latest.metadata.get(SEAL).cloned()),
         applied: status.last_applied_revision.as_deref().map(Into::into),
-        ready: is_ready(status),
+        ready: is_ready(&status.conditions),
         failed_in: FAILURES
             .iter()
             .find(|(_, reason)| failed(*reason))
@@ -76,10 +44,10 @@ pub fn stored(status: &KustomizationStatus) -> Stored {
             .or(stalled),
         prune_held: conditions::find(&status.conditions, condition::PRUNE_PENDING)
             .is_some_and(|pending| pending.message.contains(engine::BROKEN_PEER)),
+        ..Stored::default()
     }
 }
 
-/// Equal to `before` if the report says nothing new. `took` is the time since the work began.
 pub fn next(
     before: &KustomizationStatus,
     report: &Report,
@@ -87,18 +55,7 @@ pub fn next(
     conventions: &Conventions,
 ) -> KustomizationStatus {
     let mut status = before.clone();
-    if inventory(before) != *report.inventory
-        || report.delivery.is_some() && before.inventory.is_none()
-    {
-        let mut entries: Vec<_> = report.inventory.iter().collect();
-        entries.sort_by_cached_key(|(id, _)| (conventions.place)(&id.kind));
-        let entries = entries
-            .into_iter()
-            .map(|(id, version)| InventoryEntry::new(id, version));
-        status.inventory = Some(api::flux::Inventory {
-            entries: entries.collect(),
-        });
-    }
+    set_inventory(&mut status.inventory, report, conventions);
     if report.outcome == Outcome::Pending {
         return status;
     }
@@ -116,7 +73,7 @@ pub fn next(
         status.last_applied_origin_revision = report.origin.as_deref().map(str::to_owned);
     }
     // Also while suspended, or a parent that waits for the unit would time out.
-    if is_ready(&status) || matches!(report.outcome, Outcome::Stalled { .. }) {
+    if is_ready(&status.conditions) || matches!(report.outcome, Outcome::Stalled { .. }) {
         status.observed_generation = report.generation;
     }
     if let (Some(delivery), Some(revision)) = (&report.delivery, &report.revision) {
@@ -134,7 +91,8 @@ pub fn next(
 pub fn reason(outcome: &Outcome) -> &'static str {
     match outcome {
         Outcome::Ready { .. } | Outcome::Released => SUCCEEDED,
-        Outcome::AwaitingDependency(_) => "DependencyNotReady",
+        Outcome::AwaitingDependency(_) => DEPENDENCY_NOT_READY,
+        Outcome::Held(_) => condition::HELD,
         Outcome::Failed(phase, _) => FAILURES
             .iter()
             .find(|(known, _)| known == phase)
@@ -175,14 +133,14 @@ fn conditions_for(before: &KustomizationStatus, report: &Report) -> Vec<api::Con
             next.set(READY, Truth::Unknown, reason, message);
             next.set(HEALTHY, Truth::Unknown, reason, message);
         }
-        Outcome::AwaitingDependency(_) => {
+        Outcome::AwaitingDependency(_) | Outcome::Held(_) => {
             next.set(READY, Truth::False, reason, message);
             next.keep(is_health);
         }
         Outcome::Failed(phase, _) => {
             if let Some(revision) = &report.revision {
                 let message = format!("Trying revision {revision} again when something changes");
-                next.set(RECONCILING, Truth::True, "ProgressingWithRetry", &message);
+                next.set(RECONCILING, Truth::True, RETRYING, &message);
             }
             next.set(READY, Truth::False, reason, message);
             match phase {
@@ -198,13 +156,7 @@ fn conditions_for(before: &KustomizationStatus, report: &Report) -> Vec<api::Con
             next.keep(|type_| !NOTICES.contains(&type_));
         }
     }
-    for (topic, type_) in TOPICS {
-        let notices = report.notices.iter().filter(|notice| notice.topic == topic);
-        let message = summarize(notices.map(|notice| &notice.message));
-        if !message.is_empty() {
-            next.set(type_, Truth::True, type_, &message);
-        }
-    }
+    set_notices(&mut next, report);
     next.list
 }
 
@@ -291,6 +243,7 @@ mod tests {
             }),
             inventory: Default::default(),
             notices: Vec::new(),
+            release: None,
         }
     }
 

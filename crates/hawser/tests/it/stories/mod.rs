@@ -4,6 +4,7 @@ mod apply;
 mod bad_input;
 mod charts;
 mod drift;
+mod helm;
 mod moves;
 mod order;
 mod prune;

@@ -64,6 +64,8 @@ impl Controller {
         command
             .arg("controller")
             .args(&self.flags)
+            .env("HAWSER_CACHE_DIR", tools::cache_dir().unwrap())
+            .env("TMPDIR", self.directory.path())
             .stderr(log.unwrap());
         command
             .arg("--kubeconfig")
@@ -71,6 +73,11 @@ impl Controller {
             .arg("--state-dir")
             .arg(state);
         assert!(self.process.replace(command.spawn().unwrap()).is_none());
+    }
+
+    /// Holds its log, its state directories and its temporary files.
+    pub fn directory(&self) -> &std::path::Path {
+        self.directory.path()
     }
 
     pub fn pid(&self) -> u32 {

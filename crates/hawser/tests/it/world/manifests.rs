@@ -27,6 +27,7 @@ pub fn api_version(kind: &str) -> String {
         }
         "GitRepository" | "OCIRepository" | "Bucket" => "source.toolkit.fluxcd.io/v1",
         "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
+        "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }

@@ -212,6 +212,17 @@ impl World {
     }
 }
 
+/// Unpacks one of the corpus's archives, or some `parts` of it.
+pub fn corpus(archive: &str, parts: &[&str]) -> tempfile::TempDir {
+    let corpus = std::env::var("HAWSER_CORPUS").expect("HAWSER_CORPUS");
+    let directory = tempfile::tempdir().unwrap();
+    let mut tar = std::process::Command::new("tar");
+    tar.args(["xzf", &format!("{corpus}/{archive}")])
+        .args(parts);
+    assert!(tar.current_dir(&directory).status().unwrap().success());
+    directory
+}
+
 pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"]
         .as_array()

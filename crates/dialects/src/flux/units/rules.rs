@@ -1,8 +1,8 @@
-//! Turns a Kustomization's CEL expressions into rules that the live view runs on each change.
+//! Turns a unit's CEL expressions into rules that the live view runs on each change.
 
 use std::sync::Arc;
 
-use api::flux::{HealthCheckExpression, KustomizationSpec};
+use api::flux::HealthCheckExpression;
 use engine::health::Health;
 use engine::{HealthRule, KindRule};
 use manifest::{Digest, GroupKind, Hasher};
@@ -16,9 +16,9 @@ struct CustomHealth {
     tests: Vec<(&'static str, Expression, Health)>,
 }
 
-pub fn health_rules(spec: &KustomizationSpec) -> Result<Vec<KindRule>, String> {
+pub fn health_rules(checks: &[HealthCheckExpression]) -> Result<Vec<KindRule>, String> {
     let mut rules: Vec<KindRule> = Vec::new();
-    for (index, check) in spec.health_check_exprs.iter().enumerate() {
+    for (index, check) in checks.iter().enumerate() {
         let (kind, _) = GroupKind::with_version(
             &check.api_version,
             check.kind.as_deref().unwrap_or_default(),
@@ -108,7 +108,7 @@ struct ReadyExpr {
     dependant: Value,
 }
 
-/// A rule over the dependency, for the Kustomization `dependant`.
+/// A rule over the dependency, for the unit `dependant`.
 pub fn ready_rule(text: &str, dependant: &Value) -> Result<Arc<dyn HealthRule>, String> {
     let expression = Expression::parse(text)?;
     let mut dependant = dependant.clone();

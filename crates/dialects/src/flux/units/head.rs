@@ -1,0 +1,126 @@
+//! Lowers the fields that every kind of unit has.
+
+use std::sync::Arc;
+
+use api::flux::{Dependency, HealthCheckExpression, IgnoreRule};
+use engine::{Conventions, Gate, Ignore, Pause, Policy, Stall, Unit, Work};
+use manifest::ObjectId;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::rules;
+use crate::flux::{INVALID_SPEC, Settings, filled, requested_at};
+
+pub struct Head<'a> {
+    pub id: &'a ObjectId,
+    pub object: &'a Value,
+    pub conventions: &'a Arc<Conventions>,
+    pub settings: &'a Settings,
+    /// The keys of the labels for its name and its namespace.
+    pub owner_keys: [&'static str; 2],
+    pub depends_on: &'a [Dependency],
+    pub health_checks: &'a [HealthCheckExpression],
+    pub ignore: &'a [IgnoreRule],
+    pub service_account: &'a Option<String>,
+    pub suspended: bool,
+    pub stall: Option<Stall>,
+}
+
+/// With such a stall, deleting the unit waits for a spec that says what to do with the objects.
+pub fn read_spec<T: DeserializeOwned>(object: &Value) -> Result<T, Stall> {
+    T::deserialize(&object["spec"]).map_err(|error| Stall {
+        reason: INVALID_SPEC,
+        message: format!("cannot read the spec: {error}"),
+        target_unknown: true,
+    })
+}
+
+pub fn values(entries: &[impl Serialize]) -> Vec<Value> {
+    entries.iter().map(|entry| json!(entry)).collect()
+}
+
+impl Head<'_> {
+    pub fn unit(self, source: ObjectId, work: Work, policy: Policy) -> Unit {
+        let Self { id, object, .. } = self;
+        let metadata = &object["metadata"];
+        let mut needs: Vec<ObjectId> = (self.depends_on.iter())
+            .map(|other| {
+                let namespace = filled(&other.namespace).unwrap_or(&id.namespace);
+                ObjectId::new(id.kind.clone(), namespace, &other.name)
+            })
+            .collect();
+        let expressions = rules::health_rules(self.health_checks)
+            .and_then(|rules| Ok((rules, self.gates(&needs)?)));
+        let further = api::annotations::depends_on(object);
+        let invalid = |reason, message: &String| Stall {
+            reason,
+            message: message.clone(),
+            target_unknown: false,
+        };
+        let stall = (self.stall)
+            .or(expressions
+                .as_ref()
+                .err()
+                .map(|cause| invalid("InvalidCELExpression", cause)))
+            .or(further
+                .as_ref()
+                .err()
+                .map(|cause| invalid(INVALID_SPEC, cause)));
+        let (health_rules, gates) = expressions.unwrap_or_default();
+        needs.extend(further.unwrap_or_default());
+        let ignore = self.ignore.iter().map(|rule| Ignore {
+            pointers: rule.paths.clone(),
+            target: json!(rule.target.clone().unwrap_or_default()),
+        });
+        let owner = self.owner_keys.iter().zip([&id.name, &id.namespace]);
+        Unit {
+            id: id.clone(),
+            generation: metadata["generation"].as_i64().unwrap_or_default(),
+            conventions: self.conventions.clone(),
+            owner_labels: owner
+                .map(|(key, value)| ((*key).to_owned(), value.to_string()))
+                .collect(),
+            source,
+            work,
+            default_namespace: None,
+            acting_as: filled(self.service_account)
+                .map(|name| format!("system:serviceaccount:{}:{name}", id.namespace).into()),
+            needs,
+            gates,
+            ignore: ignore.collect(),
+            policy: Policy {
+                health_rules,
+                ..policy
+            },
+            request: requested_at(object),
+            suspended: self.suspended,
+            pause: Pause::on(object),
+            deleting: !metadata["deletionTimestamp"].is_null(),
+            stall,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn gates(&self, needs: &[ObjectId]) -> Result<Vec<Gate>, String> {
+        let mut gates = Vec::new();
+        for (index, (dependency, unit)) in self.depends_on.iter().zip(needs).enumerate() {
+            if let Some(text) = filled(&dependency.ready_expr) {
+                let rule = rules::ready_rule(text, self.object)
+                    .map_err(|cause| format!("spec.dependsOn[{index}].readyExpr: {cause}"))?;
+                gates.push(Gate {
+                    unit: unit.clone(),
+                    rule,
+                    replaces_readiness: !self.settings.additive_ready_expr,
+                });
+            }
+        }
+        Ok(gates)
+    }
+}
+
+/// The warnings whose old field is set.
+pub fn warnings(old_fields: &[(bool, &str)]) -> Vec<String> {
+    let set = old_fields.iter().filter(|(set, _)| *set);
+    set.map(|(_, warning)| (*warning).to_owned()).collect()
+}

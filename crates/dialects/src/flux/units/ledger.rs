@@ -1,0 +1,96 @@
+//! Stores a unit's reports in its resource, and records the events that go with them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use engine::{Change, Conventions, Ledger, Outcome, Report, SaveError, Unit};
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::conditions::{inventory, is_progressing};
+use super::{UnitKind, read_status};
+use crate::writer::Writer;
+
+const CONFLICT_TRIES: usize = 5;
+
+pub struct StatusLedger<K: UnitKind> {
+    writer: Writer,
+    conventions: Arc<Conventions>,
+    status: K::Status,
+    /// The server refuses a new finalizer on a resource that is being deleted.
+    deleting: bool,
+    progressing_since: Option<Instant>,
+}
+
+impl<K: UnitKind> Ledger for StatusLedger<K> {
+    fn save<'a>(
+        &'a mut self,
+        report: &'a Report,
+        changes: &'a [Change],
+    ) -> BoxFuture<'a, Result<(), SaveError>> {
+        Box::pin(self.store(report, changes))
+    }
+}
+
+impl<K: UnitKind> StatusLedger<K> {
+    pub fn new(writer: Writer, status: K::Status, unit: &Unit) -> Self {
+        Self {
+            writer,
+            status,
+            conventions: unit.conventions.clone(),
+            deleting: unit.deleting,
+            progressing_since: None,
+        }
+    }
+
+    async fn store(&mut self, report: &Report, changes: &[Change]) -> Result<(), SaveError> {
+        if report.outcome == Outcome::Released {
+            for event in K::events(&self.status, &self.status, report, changes) {
+                self.writer.announce(event).await;
+            }
+            return Ok(self.writer.release().await?);
+        }
+        self.deleting |= matches!(report.outcome, Outcome::TearingDown(_));
+        if !self.deleting
+            && let Some(object) = self.writer.set_finalizer(true).await?
+        {
+            self.catch_up(&object)?;
+        }
+        let took = self
+            .progressing_since
+            .map_or(Duration::ZERO, |since| since.elapsed());
+        let mut tries = 1;
+        let next = loop {
+            let next = K::next(&self.status, report, took, &self.conventions);
+            let exclusive = K::inventory(&next) != K::inventory(&self.status);
+            match self
+                .writer
+                .set_status(&json!(self.status), &json!(next), exclusive)
+                .await
+            {
+                Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {
+                    tries += 1;
+                    let object = self.writer.reread().await?;
+                    self.catch_up(&object)?;
+                }
+                written => break written.map(|()| next)?,
+            }
+        };
+        let before = std::mem::replace(&mut self.status, next);
+        self.progressing_since = is_progressing(&report.outcome)
+            .then(|| self.progressing_since.unwrap_or_else(Instant::now));
+        for event in K::events(&before, &self.status, report, changes) {
+            self.writer.announce(event).await;
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self, object: &Value) -> Result<(), SaveError> {
+        let known = inventory(K::inventory(&self.status));
+        self.status = read_status::<K>(object);
+        match inventory(K::inventory(&self.status)) {
+            theirs if theirs == known => Ok(()),
+            theirs => Err(SaveError::InventoryChanged(theirs)),
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! The only way from one run of Helm to the cluster: a port on loopback, under a random path.
+//!
+//! It lends Helm the unit's identity, so that no credential reaches the process. It passes on a
+//! delete only with a permit. And it keeps the release's Secrets in their own namespace, which
+//! Helm's command line cannot tell from that of the objects.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::{Method, StatusCode, header};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, oneshot};
+
+use super::revision::Entry;
+use super::{ReleaseName, storage};
+use crate::cluster::{Api, escape};
+use crate::engine::Shared;
+use crate::guard::Permit;
+
+pub const POST_RENDER_PATH: &str = "/post-render";
+const MAX_BODY: usize = 64 << 20;
+
+/// What the guard has made of the objects that Helm may try to delete.
+#[derive(Default)]
+pub struct Clearance {
+    /// By their paths.
+    pub permits: HashMap<String, Permit>,
+    /// The paths of those that stay. Helm is told that they are gone.
+    pub spared: HashSet<String>,
+    /// Some of those exist, so Helm would wait for them in vain.
+    pub leaves_objects: bool,
+    /// Helm deletes and creates these as it likes.
+    pub hooks: Vec<Entry>,
+}
+
+/// Helm's render, and the way to answer. Dropping it makes Helm fail with nothing written.
+pub struct Proposal {
+    pub manifest: Bytes,
+    pub answer: oneshot::Sender<String>,
+}
+
+pub struct Gateway {
+    shared: Arc<Shared>,
+    api: Api,
+    name: ReleaseName,
+    token: String,
+    /// Told of a proposal.
+    waker: Arc<Notify>,
+    pub clearance: Mutex<Clearance>,
+    pub proposal: Mutex<Option<Proposal>>,
+    pub has_proposed: AtomicBool,
+    /// Helm has begun to wait for something.
+    pub is_watching: AtomicBool,
+}
+
+impl Gateway {
+    pub fn new(
+        shared: Arc<Shared>,
+        api: Api,
+        name: ReleaseName,
+        waker: Arc<Notify>,
+    ) -> io::Result<Self> {
+        let mut random = [0; 32];
+        aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random numbers"))?;
+        Ok(Self {
+            token: format!("/{}", manifest::Digest::of(random)),
+            clearance: Mutex::default(),
+            proposal: Mutex::default(),
+            has_proposed: AtomicBool::new(false),
+            is_watching: AtomicBool::new(false),
+            shared,
+            api,
+            name,
+            waker,
+        })
+    }
+
+    /// Returns its URL, and the future that serves it.
+    pub async fn open(
+        self: &Arc<Self>,
+    ) -> io::Result<(String, impl Future<Output = io::Result<()>> + use<>)> {
+        use axum::serve::ListenerExt;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}{}", listener.local_addr()?, self.token);
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let routes = axum::Router::new()
+            .fallback(answer)
+            .with_state(self.clone());
+        Ok((url, axum::serve(listener, routes).into_future()))
+    }
+
+    async fn propose(&self, manifest: Bytes) -> Response {
+        let (answer, answered) = oneshot::channel();
+        *self.proposal.lock() = Some(Proposal { manifest, answer });
+        self.has_proposed.store(true, Ordering::Relaxed);
+        self.waker.notify_one();
+        match answered.await {
+            Ok(manifest) => manifest.into_response(),
+            Err(_) => refusal(StatusCode::CONFLICT, "the render was refused"),
+        }
+    }
+
+    /// Returns the body to send in place of Helm's, or the answer to give it.
+    async fn vet_delete(&self, path: &str, body: Bytes) -> Result<Bytes, Box<Response>> {
+        let hooks: Vec<Entry> = {
+            let clearance = self.clearance.lock();
+            if let Some(permit) = clearance.permits.get(path) {
+                let mut options = serde_json::from_slice(&body)
+                    .ok()
+                    .filter(Value::is_object)
+                    .unwrap_or(json!({}));
+                options["preconditions"] = json!({"uid": permit.uid()});
+                return Ok(options.to_string().into());
+            }
+            if clearance.spared.contains(path) {
+                return Err(Box::new(refusal(
+                    StatusCode::NOT_FOUND,
+                    "hawser keeps this object",
+                )));
+            }
+            let is_named = |hook: &&Entry| path.ends_with(&format!("/{}", escape(&hook.id.name)));
+            clearance.hooks.iter().filter(is_named).cloned().collect()
+        };
+        // Only now, since an earlier hook may have brought the kind.
+        for Entry {
+            mut id, version, ..
+        } in hooks
+        {
+            if id.namespace.is_empty() {
+                id.namespace = self.name.namespace.clone();
+            }
+            let resource = self.shared.discovery.at_version(&id.kind, &version).await;
+            if resource.is_ok_and(|found| found.is_some_and(|resource| resource.path(&id) == path))
+            {
+                return Ok(body);
+            }
+        }
+        Err(Box::new(refusal(
+            StatusCode::FORBIDDEN,
+            "hawser has not permitted this deletion",
+        )))
+    }
+}
+
+async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let whole = head
+        .uri
+        .path_and_query()
+        .map_or("", |target| target.as_str());
+    let Some(target) = whole.strip_prefix(&gateway.token).map(str::to_owned) else {
+        return refusal(StatusCode::UNAUTHORIZED, "this port is not for you");
+    };
+    let Ok(mut body) = axum::body::to_bytes(body, MAX_BODY).await else {
+        return refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the request is larger than 64 MiB",
+        );
+    };
+    if target == POST_RENDER_PATH {
+        return gateway.propose(body).await;
+    }
+    let (path, query) = target.split_once('?').unwrap_or((&target, ""));
+    if query.contains("watch=true") {
+        gateway.is_watching.store(true, Ordering::Relaxed);
+    }
+    let in_storage = storage_target(&gateway.name, &head.method, &target, &body);
+    if head.method == Method::DELETE && in_storage.is_none() {
+        match gateway.vet_delete(&canonical(path), body).await {
+            Ok(options) => body = options,
+            Err(answer) => return *answer,
+        }
+    }
+    let passed = [header::ACCEPT, header::CONTENT_TYPE, header::USER_AGENT];
+    let headers = passed
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), head.headers.remove(name)?)));
+    let headers = headers.collect();
+    let target = in_storage.unwrap_or(target);
+    match gateway.api.relay(head.method, &target, headers, body).await {
+        Ok(response) => response.map(Body::new),
+        Err(error) => refusal(StatusCode::BAD_GATEWAY, &error.message),
+    }
+}
+
+/// The path as we would spell it. Go leaves more characters of a name unescaped than we do.
+fn canonical(path: &str) -> String {
+    let respell = |segment: &str| {
+        if segment.contains('%') {
+            segment.to_owned()
+        } else {
+            escape(segment)
+        }
+    };
+    path.split('/').map(respell).collect::<Vec<_>>().join("/")
+}
+
+/// Where a request goes if it is about the release's own Secrets.
+fn storage_target(
+    name: &ReleaseName,
+    method: &Method,
+    target: &str,
+    body: &[u8],
+) -> Option<String> {
+    let secrets = |namespace: &str| format!("/api/v1/namespaces/{}/secrets", escape(namespace));
+    let rest = target.strip_prefix(&secrets(&name.namespace))?;
+    let prefix = storage::secret_prefix(&name.name);
+    let is_ours = match rest.strip_prefix('/') {
+        Some(secret) => secret
+            .split('?')
+            .next()
+            .and_then(|secret| secret.strip_prefix(&prefix))
+            .is_some_and(|number| number.parse::<u32>().is_ok()),
+        // Helm names a field manager for the objects of a chart, and none for its own.
+        None if method == Method::POST => {
+            !rest.contains("fieldManager=")
+                && body
+                    .windows(prefix.len())
+                    .any(|part| part == prefix.as_bytes())
+        }
+        None => method == Method::GET && rest.contains("owner%3Dhelm"),
+    };
+    is_ours.then(|| secrets(&name.storage) + rest)
+}
+
+fn refusal(code: StatusCode, message: &str) -> Response {
+    let status = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code.as_u16(),
+        "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
+        "message": message,
+    });
+    (
+        code,
+        [(header::CONTENT_TYPE, "application/json")],
+        status.to_string(),
+    )
+        .into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_release_s_own_secrets_go_to_its_storage() {
+        let name = ReleaseName {
+            name: "web".into(),
+            namespace: "shop".into(),
+            storage: "flux".into(),
+        };
+        let own = "sh.helm.release.v1.web.v1";
+        for (method, rest, body, goes) in [
+            (
+                Method::GET,
+                "?labelSelector=name%3Dweb%2Cowner%3Dhelm",
+                "",
+                true,
+            ),
+            (
+                Method::PUT,
+                "/sh.helm.release.v1.web.v12?timeout=1s",
+                "",
+                true,
+            ),
+            (Method::POST, "", own, true),
+            (Method::POST, "?fieldManager=helm", own, false),
+            (Method::GET, "", "", false),
+            (Method::DELETE, "?labelSelector=owner%3Dhelm", "", false),
+            (Method::DELETE, "/sh.helm.release.v1.web.v2.v1", "", false),
+            (Method::DELETE, "/password", "", false),
+        ] {
+            let target = format!("/api/v1/namespaces/shop/secrets{rest}");
+            let want = goes.then(|| target.replace("shop", "flux"));
+            assert_eq!(
+                storage_target(&name, &method, &target, body.as_bytes()),
+                want,
+                "{rest}"
+            );
+        }
+    }
+}

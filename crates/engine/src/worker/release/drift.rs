@@ -1,0 +1,217 @@
+//! Holds the objects of a release to its stored manifest, by the rules of any other unit.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use manifest::{Digest, Object, ObjectId};
+
+use super::Releasing;
+use crate::desired;
+use crate::driver::{Driver, Task};
+use crate::helm::revision::{RELEASE_NAME, RELEASE_NAMESPACE};
+use crate::helm::{Drift, DriftMode, Release, ReleaseName};
+use crate::plan::{ActionKind, Applied, Decision, Step};
+use crate::report::{Outcome, Phase, summarize};
+use crate::unit::Ignore;
+use crate::worker::pass::{Flow, Pass};
+use crate::worker::rendering::Render;
+
+pub struct Watching {
+    render: Render,
+    ignore: Vec<Ignore>,
+    /// The objects that were found to differ, each as it was then.
+    drifted: HashMap<ObjectId, Applied>,
+}
+
+impl Releasing {
+    /// Makes the next pass ask the server about the kinds again.
+    pub fn place_again(&mut self) {
+        self.drift = None;
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn check_drift(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+        full_round: bool,
+    ) -> Flow {
+        state.drift.take_if(|known| {
+            known.ignore != self.unit.ignore || release.drift == DriftMode::Ignore
+        });
+        if release.drift == DriftMode::Ignore {
+            return Continue(());
+        }
+        let watching = match state.drift.take() {
+            Some(watching) => watching,
+            None => self.begin_watching(state, release).await?,
+        };
+        let watching = state.drift.insert(watching);
+        let render = &mut watching.render;
+        render.place(self.shared, self.unit, self.objects).await;
+        self.objects
+            .managed
+            .retain(|id, _| render.wanted.contains_key(id));
+        let learned = self
+            .objects
+            .learn(render.placed_objects().map(|object| &object.id), &self.api)
+            .await;
+        self.or_retry(Phase::Apply, learned)?;
+        self.resume(render);
+        self.take_as_applied(render);
+        self.memory.record.drift = Drift::None;
+        let checked = if release.drift == DriftMode::Report {
+            self.report_drift(watching).await
+        } else {
+            // An object that another unit applies leaves the inventory there, but is still Helm's.
+            let inventory = self.books.inventory();
+            self.memory.full_round = full_round;
+            let corrected = self.apply(render).await.map_continue(drop);
+            self.books.replace((*inventory).clone());
+            corrected
+        };
+        self.delivery = Some(self.objects.delivery(&watching.render.objects));
+        checked
+    }
+
+    async fn begin_watching(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+    ) -> Flow<Box<Watching>> {
+        if state
+            .observed
+            .as_ref()
+            .is_none_or(|seen| seen.manifest.is_none())
+        {
+            self.read_release(state, release).await?;
+        }
+        let manifest = state
+            .observed
+            .as_mut()
+            .and_then(|seen| seen.manifest.take());
+        let mut manifest = manifest.unwrap_or_default();
+        manifest
+            .iter_mut()
+            .for_each(|object| mark(object, &release.name));
+        let secrets = state
+            .wish
+            .iter()
+            .flat_map(|wish| wish.values.secrets.clone())
+            .collect();
+        let unit = Arc::clone(self.unit);
+        let preparing =
+            tokio::task::spawn_blocking(move || desired::prepare(manifest, secrets, &unit, &[]));
+        match preparing.await {
+            Ok(Ok(prepared)) => Continue(Box::new(Watching {
+                render: Render::of(prepared),
+                ignore: self.unit.ignore.clone(),
+                drifted: HashMap::new(),
+            })),
+            Ok(Err(error)) => Break(Outcome::Failed(
+                Phase::Apply,
+                format!("cannot detect drift: {error}"),
+            )),
+            Err(_) => Break(Outcome::Failed(
+                Phase::Apply,
+                "an internal error stopped drift detection".to_owned(),
+            )),
+        }
+    }
+
+    /// Helm has applied the manifest, so any difference is drift. No stamp is known for it yet.
+    fn take_as_applied(&mut self, render: &Render) {
+        for object in render.placed_objects() {
+            if let Some(managed) = self.objects.managed.get_mut(&object.id)
+                && managed
+                    .applied
+                    .as_ref()
+                    .is_none_or(|applied| applied.digest != object.digest)
+            {
+                managed.applied = Some(Applied {
+                    digest: object.digest,
+                    uid: "".into(),
+                    stamp: Digest::of(""),
+                });
+            }
+        }
+    }
+
+    async fn report_drift(&mut self, watching: &mut Watching) -> Flow {
+        let (mut known, mut found) = (std::mem::take(&mut watching.drifted), Vec::new());
+        for object in watching.render.placed_objects() {
+            let decision = self.decide(object, &mut self.shared.graph.lock());
+            let Some(managed) = self.objects.managed.get_mut(&object.id) else {
+                continue;
+            };
+            managed.left_alone = !matches!(decision, Decision::Act(_) | Decision::InSync);
+            let Decision::Act(action) = decision else {
+                continue;
+            };
+            let now = managed
+                .tracked
+                .live()
+                .seen()
+                .map(|seen| Applied::new(object, seen));
+            let Some(now) = now.filter(|_| action.kind != ActionKind::Create) else {
+                found.push(format!("{} removed", object.id));
+                continue;
+            };
+            if known.remove(&object.id).as_ref() != Some(&now) {
+                let (step, tracked) = (Step { object, action }, &managed.tracked);
+                let driver = Driver {
+                    api: &self.api,
+                    unit: self.unit,
+                };
+                match driver.compare(&Task { step, tracked }).await {
+                    Ok(Some(seen)) => {
+                        managed.applied = Some(Applied::new(object, &seen));
+                        continue;
+                    }
+                    Ok(None) => {}
+                    Err(error) => {
+                        let message = format!(
+                            "cannot compare {}: {}",
+                            object.id,
+                            object.mask(&error.message)
+                        );
+                        return Break(self.fail_for_now(Phase::Apply, message));
+                    }
+                }
+            }
+            found.push(format!("{} changed", object.id));
+            watching.drifted.insert(object.id.clone(), now);
+        }
+        if !found.is_empty() {
+            self.memory.record.drift = Drift::Found(summarize(found));
+        }
+        Continue(())
+    }
+}
+
+/// Helm adds these as it applies an object, and stores the manifest without them.
+fn mark(Object { value, .. }: &mut Object, name: &ReleaseName) {
+    let pairs = |pairs: &[(&str, &str)]| -> BTreeMap<String, String> {
+        pairs
+            .iter()
+            .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+            .collect()
+    };
+    if let Some(metadata) = value
+        .get_mut("metadata")
+        .filter(|metadata| metadata.is_object())
+    {
+        render::helm::set_all(
+            metadata,
+            "labels",
+            &pairs(&[("app.kubernetes.io/managed-by", "Helm")]),
+        );
+        let annotations = pairs(&[
+            (RELEASE_NAME, &name.name),
+            (RELEASE_NAMESPACE, &name.namespace),
+        ]);
+        render::helm::set_all(metadata, "annotations", &annotations);
+    }
+}

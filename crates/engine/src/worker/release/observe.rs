@@ -1,0 +1,319 @@
+//! Reads a release from its Secrets when they have changed, and says how it stands.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use manifest::{Object, ObjectId};
+
+use super::Releasing;
+use super::wish::Wish;
+use crate::helm::decide::Standing;
+use crate::helm::revision::{Entry, Revision};
+use crate::helm::storage::{self, Fingerprint, Secret};
+use crate::helm::{DriftMode, Release, ReleaseName};
+use crate::report::{Inventory, Outcome, Phase};
+use crate::worker::objects::without_namespace;
+use crate::worker::pass::{Flow, Pass};
+
+pub struct Observed {
+    pub latest: Option<Arc<Revision>>,
+    /// The objects of `latest`, until drift detection takes them.
+    pub manifest: Option<Vec<Object>>,
+    /// The number and the status of each revision that was read.
+    statuses: Vec<(u32, String)>,
+    read: Fingerprint,
+    /// What the watch said when we last looked. It may lag behind our own read.
+    watched: Option<Fingerprint>,
+}
+
+impl Observed {
+    /// A revision before the latest that Helm counts as deployed.
+    pub fn earlier_deployed(&self) -> Option<u32> {
+        let mut earlier = self.statuses.iter().rev().skip(1);
+        earlier
+            .find(|(_, status)| status == "deployed")
+            .map(|(number, _)| *number)
+    }
+
+    /// The revision before the latest that it has superseded.
+    pub fn superseded(&self) -> Option<u32> {
+        let mut earlier = self.statuses.iter().rev().skip(1);
+        earlier
+            .find(|(_, status)| status == "superseded")
+            .map(|(number, _)| *number)
+    }
+}
+
+impl Releasing {
+    pub(super) fn latest(&self) -> Option<Arc<Revision>> {
+        self.observed.as_ref()?.latest.clone()
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn observe(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+        name: &ReleaseName,
+    ) -> Flow {
+        let following = state.follow(self.shared, name, &self.unit.id, self.waker);
+        let watched = following.fingerprint().await;
+        // What a tenant is shown is read as that tenant.
+        let listed = following
+            .take_first_list()
+            .filter(|_| self.unit.acting_as.is_none());
+        let secrets = match (&mut state.observed, &watched) {
+            (Some(known), _) => {
+                let is_current = match &watched {
+                    Some(now) => *now == known.read || watched == known.watched,
+                    None => !self.memory.full_round,
+                };
+                known.watched.clone_from(&watched);
+                if is_current {
+                    return Continue(());
+                }
+                None
+            }
+            (None, Some(now)) if now.is_empty() && self.memory.record.history.is_empty() => {
+                Some(Vec::new())
+            }
+            (None, _) => listed,
+        };
+        match secrets {
+            Some(secrets) => self.take_in(state, release, secrets, watched).await,
+            None => self.read_release(state, release).await,
+        }
+    }
+
+    /// Asks the server, as after a write of our own.
+    pub(super) async fn read_release(&mut self, state: &mut Releasing, release: &Release) -> Flow {
+        state.observed = None;
+        let Some(following) = &state.storage else {
+            return Continue(());
+        };
+        let watched = following.fingerprint().await;
+        let secrets = storage::list(&self.api, &following.name).await;
+        let secrets =
+            secrets.map_err(|error| format!("cannot read the release {}: {error}", following.name));
+        let secrets = self.or_retry(Phase::Apply, secrets)?;
+        self.take_in(state, release, secrets, watched).await
+    }
+
+    async fn take_in(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+        mut secrets: Vec<Secret>,
+        watched: Option<Fingerprint>,
+    ) -> Flow {
+        let mut observed = Observed {
+            statuses: secrets
+                .iter()
+                .map(|secret| (secret.number, secret.status.clone()))
+                .collect(),
+            read: storage::fingerprint(&secrets),
+            latest: None,
+            manifest: None,
+            watched,
+        };
+        if let Some(secret) = secrets.pop() {
+            let (revision, manifest) = self.decode(secret).await?;
+            observed.manifest = (release.drift != DriftMode::Ignore).then_some(manifest);
+            observed.latest = Some(Arc::new(revision));
+        }
+        for secret in secrets {
+            self.refresh_snapshot(secret).await;
+        }
+        (state.observed, state.drift) = (Some(observed), None);
+        Continue(())
+    }
+
+    /// Helm changes the status of an earlier revision when it supersedes it.
+    async fn refresh_snapshot(&mut self, secret: Secret) {
+        let mut history = self.memory.record.history.iter();
+        let stale = history
+            .position(|known| known.version == secret.number && known.status != secret.status);
+        let Some(index) = stale else { return };
+        self.memory.record.history[index]
+            .status
+            .clone_from(&secret.status);
+        if let Continue((revision, _)) = self.decode(secret).await {
+            let known = &mut self.memory.record.history[index];
+            known.digest = revision.snapshot(known.oci_digest.clone()).digest;
+        }
+    }
+
+    async fn decode(&mut self, secret: Secret) -> Flow<(Revision, Vec<Object>)> {
+        let (number, prefix) = (secret.number, self.unit.conventions.mark_prefix);
+        let decoding =
+            tokio::task::spawn_blocking(move || Revision::decode(&secret.payload, prefix));
+        match decoding
+            .await
+            .unwrap_or_else(|_| Err("an internal error stopped us".to_owned()))
+        {
+            Ok(decoded) => Continue(decoded),
+            Err(cause) => {
+                let advice = "restore that revision's Secret, or delete it";
+                let message =
+                    format!("cannot read revision {number} of the release: {cause}; {advice}");
+                Break(Outcome::Failed(Phase::Apply, message))
+            }
+        }
+    }
+
+    /// `None` if Helm no longer has that revision.
+    pub(super) async fn read_revision(
+        &mut self,
+        name: &ReleaseName,
+        number: u32,
+    ) -> Flow<Option<Revision>> {
+        let secret = storage::get(&self.api, name, number).await;
+        let secret =
+            secret.map_err(|error| format!("cannot read revision {number} of {name}: {error}"));
+        match self.or_retry(Phase::Apply, secret)? {
+            Some(secret) => Continue(Some(self.decode(secret).await?.0)),
+            None => Continue(None),
+        }
+    }
+
+    /// Leaves out hooks, and gives the others the namespace that the server will. An unknown kind
+    /// is taken to have one.
+    pub(super) async fn place_entries(
+        &mut self,
+        entries: &[Entry],
+        namespace: &Arc<str>,
+    ) -> Flow<Vec<Entry>> {
+        let mut placed = Vec::new();
+        for entry in entries {
+            if entry.is_hook() {
+                continue;
+            }
+            let resource = self
+                .shared
+                .discovery
+                .at_any_version(&entry.id.kind, &entry.version)
+                .await;
+            let resource = resource
+                .map_err(|error| format!("cannot look up the kind of {}: {error}", entry.id));
+            let id = match self.or_retry(Phase::Apply, resource)? {
+                Some(resource) if !resource.namespaced => without_namespace(&entry.id),
+                _ if entry.id.namespace.is_empty() => ObjectId {
+                    namespace: namespace.clone(),
+                    ..entry.id.clone()
+                },
+                _ => entry.id.clone(),
+            };
+            placed.push(Entry {
+                id,
+                ..entry.clone()
+            });
+        }
+        Continue(placed)
+    }
+
+    /// Lists the latest revision's objects. `definitions` are the chart's CRDs if it has just run.
+    pub(super) async fn list_release(
+        &mut self,
+        latest: &Revision,
+        definitions: Option<&[ObjectId]>,
+    ) -> Flow {
+        let namespace = latest.facts().namespace.as_str().into();
+        let entries = self.place_entries(&latest.entries, &namespace).await?;
+        let listed = self.books.inventory();
+        let known = listed.keys().filter(|id| {
+            id.kind
+                .is("apiextensions.k8s.io", "CustomResourceDefinition")
+        });
+        let definitions: Vec<&ObjectId> =
+            definitions.map_or_else(|| known.collect(), |ids| ids.iter().collect());
+        let mut inventory: Inventory = definitions
+            .into_iter()
+            .map(|id| (without_namespace(id), "v1".into()))
+            .collect();
+        inventory.extend(entries.into_iter().map(|entry| (entry.id, entry.version)));
+        self.books.replace(inventory);
+        Continue(())
+    }
+
+    pub(super) fn has_our_labels(&self, revision: &Revision) -> bool {
+        revision
+            .marks
+            .as_ref()
+            .is_none_or(|marks| marks.has_labels(&self.unit.owner_labels))
+    }
+
+    /// Brings the record up to the latest revision, and adopts that if it is what we would make.
+    pub(super) async fn reckon(&mut self, state: &Releasing, wish: &Wish) -> Flow<Standing> {
+        let Some(latest) = state.latest() else {
+            return Continue(Standing::Absent);
+        };
+        let (facts, release) = (latest.facts(), &wish.release);
+        let standing = match &*facts.status {
+            "uninstalled" => return Continue(Standing::Absent),
+            "uninstalling" => return Continue(Standing::Uninstalling),
+            status if status.starts_with("pending") => return Continue(Standing::Pending),
+            "deployed" if wish.is_met_by(&latest) => Standing::Current,
+            "deployed" => Standing::Outdated,
+            _ => Standing::Failed,
+        };
+        if *facts.namespace != *release.name.namespace {
+            return Break(Outcome::Stalled {
+                reason: "ReleaseMismatch",
+                message: format!(
+                    "the namespace {} stores a release {} for the namespace {}; uninstall it, or choose another name",
+                    release.name.storage, facts.name, facts.namespace
+                ),
+            });
+        }
+        let record = &self.memory.record;
+        let recorded = record.history.first();
+        let known = recorded
+            .filter(|known| known.digest == latest.snapshot(known.oci_digest.clone()).digest);
+        // Helm stores some values in another form than it is given them.
+        let was_given_these = known.is_some_and(|known| {
+            (
+                &known.chart_name,
+                &known.chart_version,
+                &known.config_digest,
+            ) == (&wish.chart.name, &wish.chart.version, &wish.values_digest)
+        });
+        if known.is_none() {
+            let (key, _) = self.unit.owner_labels.first().cloned().unwrap_or_default();
+            let is_unowned = latest
+                .marks
+                .as_ref()
+                .is_some_and(|marks| marks.label(&key).is_none());
+            let is_first = recorded.is_none();
+            let fits =
+                is_first && is_unowned && standing == Standing::Current && release.edits.is_empty();
+            if !fits && !self.has_our_labels(&latest) {
+                return Continue(Standing::Foreign);
+            }
+            // Otherwise we made it, and were stopped before we could record that.
+            let has_our_edits = !latest.by_rollback
+                && (is_first || record.attempt.generation == self.unit.generation);
+            let digest = wish
+                .chart_digest
+                .clone()
+                .filter(|_| standing == Standing::Current);
+            self.list_release(&latest, None).await?;
+            let record = &mut self.memory.record;
+            record.enter(latest.snapshot(digest));
+            record.edit_digests = Some(release.edit_digests.clone())
+                .filter(|_| has_our_edits)
+                .unwrap_or_default();
+            if standing == Standing::Current {
+                record.released = None;
+            }
+        } else if self.books.inventory().is_empty() {
+            self.list_release(&latest, None).await?;
+        }
+        Continue(match standing {
+            Standing::Failed => Standing::Failed,
+            _ if self.memory.record.edit_digests != release.edit_digests => Standing::Outdated,
+            _ if was_given_these => Standing::Current,
+            _ => standing,
+        })
+    }
+}

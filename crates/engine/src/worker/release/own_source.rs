@@ -1,0 +1,237 @@
+//! Keeps the source that a release makes for itself, and waits for the inputs of one commit.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use manifest::{Digest, GroupKind, ObjectId};
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::Releasing;
+use crate::cluster::{Api, Patch};
+use crate::driver::{self, Removal};
+use crate::engine::Shared;
+use crate::guard::Cause;
+use crate::health::Health;
+use crate::helm::Release;
+use crate::live::{Tracked, owned_part};
+use crate::report::{Outcome, Phase};
+use crate::unit::HealthRule;
+use crate::worker::pass::{Flow, Pass};
+
+pub struct OwnSource {
+    tracked: Tracked,
+    /// The rule and the generation of our last write, which the server may have respelled.
+    written: Option<(Digest, i64)>,
+}
+
+/// Ready while what we own of the object is what we would apply.
+struct AsApplied {
+    object: Value,
+    manager: &'static str,
+}
+
+impl HealthRule for AsApplied {
+    fn id(&self) -> Digest {
+        Digest::of(self.object.to_string())
+    }
+
+    fn assess(&self, live: &Value) -> Health {
+        let ours = owned_part(live, self.manager);
+        let parts = ["/spec", "/metadata/labels", "/metadata/annotations"];
+        if parts
+            .iter()
+            .all(|part| ours.pointer(part) == self.object.pointer(part))
+        {
+            Health::Ready
+        } else {
+            Health::Progressing("differs".into())
+        }
+    }
+}
+
+/// Ready once a source's status is about its present spec.
+struct CaughtUp;
+
+impl HealthRule for CaughtUp {
+    fn id(&self) -> Digest {
+        Digest::of("caught up")
+    }
+
+    fn assess(&self, source: &Value) -> Health {
+        let (status, generation) = (&source["status"], &source["metadata"]["generation"]);
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let ready = conditions.find(|condition| condition["type"] == "Ready");
+        let observed = status.get("observedGeneration");
+        match ready.filter(|ready| ready["observedGeneration"] == *generation) {
+            _ if observed.is_none_or(|observed| observed == generation) => Health::Ready,
+            _ if source["spec"]["suspend"] == true => Health::Ready,
+            Some(ready) if ready["status"] == "True" => Health::Ready,
+            Some(ready) if ready["status"] == "False" => Health::Failed(
+                ready["message"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned()
+                    .into(),
+            ),
+            _ => Health::Progressing("has not fetched its latest spec".into()),
+        }
+    }
+}
+
+const SOURCE_MANAGER: &str = "helm-controller";
+
+async fn track(
+    shared: &Shared,
+    id: &ObjectId,
+    version: &str,
+    waker: &Arc<Notify>,
+) -> Result<Tracked, String> {
+    match shared.discovery.at_any_version(&id.kind, version).await {
+        Ok(Some(resource)) => Ok(shared.live.track(&resource, id, waker)),
+        Ok(None) => Err(format!(
+            "the cluster has no kind {}; install it with `hawser crds`",
+            id.kind.kind
+        )),
+        Err(error) => Err(format!("cannot read {id}: {error}")),
+    }
+}
+
+impl Releasing {
+    pub(super) async fn track_own_source(
+        &mut self,
+        shared: &Shared,
+        release: &Release,
+        waker: &Arc<Notify>,
+    ) -> Result<Option<(&mut OwnSource, Digest)>, String> {
+        let wanted =
+            (release.own_source.as_ref()).and_then(|object| Some((object, ObjectId::of(object)?)));
+        let Some((object, id)) = wanted else {
+            self.own_source = None;
+            return Ok(None);
+        };
+        let source = match self.own_source.take().filter(|own| *own.tracked.id() == id) {
+            Some(source) => source,
+            None => {
+                let (_, version) =
+                    GroupKind::with_version(object["apiVersion"].as_str().unwrap_or_default(), "");
+                OwnSource {
+                    tracked: track(shared, &id, version, waker).await?,
+                    written: None,
+                }
+            }
+        };
+        let rule: Arc<dyn HealthRule> = Arc::new(AsApplied {
+            object: object.clone(),
+            manager: SOURCE_MANAGER,
+        });
+        let source = self.own_source.insert(source);
+        source.tracked.judge_by(Some(&rule));
+        Ok(Some((source, rule.id())))
+    }
+}
+
+impl OwnSource {
+    /// Returns the generation that has this spec.
+    async fn apply(&mut self, api: &Api, object: &Value, rule: Digest) -> Result<i64, String> {
+        let failed = |error| format!("cannot apply {}: {error}", self.tracked.id());
+        self.tracked.learn(api).await.map_err(failed)?;
+        let is_as_applied = self.tracked.health() == Some(Health::Ready);
+        if let Some(seen) = self.tracked.live().seen()
+            && (is_as_applied || self.written == Some((rule, seen.generation)))
+        {
+            return Ok(seen.generation);
+        }
+        let (path, body) = (self.tracked.path(), object.to_string().into());
+        let answer = api
+            .patch(&path, Patch::Apply, SOURCE_MANAGER, body)
+            .await
+            .map_err(failed)?;
+        let generation = self.tracked.record(&answer).generation;
+        self.written = Some((rule, generation));
+        Ok(generation)
+    }
+}
+
+impl Pass<'_> {
+    /// Returns the generation of the unit's own source, if it has one.
+    pub(super) async fn sync_own_source(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+    ) -> Flow<Option<i64>> {
+        let wanted = release.own_source.as_ref().and_then(ObjectId::of);
+        if self.memory.record.own_source != wanted {
+            self.remove_own_source(state).await?;
+            self.memory.record.own_source = wanted;
+            // So that deleting the unit would find it.
+            self.save_first(Outcome::Applying("Fulfilling prerequisites".to_owned()))
+                .await?;
+        }
+        let tracked = state
+            .track_own_source(self.shared, release, self.waker)
+            .await;
+        let applied = match (tracked, &release.own_source) {
+            (Ok(Some((source, rule))), Some(object)) => {
+                source.apply(&self.shared.api, object, rule).await.map(Some)
+            }
+            (tracked, _) => tracked.map(|_| None),
+        };
+        self.or_retry(Phase::Source, applied)
+    }
+
+    pub(super) async fn remove_own_source(&mut self, state: &mut Releasing) -> Flow {
+        let Some(id) = self.memory.record.own_source.clone() else {
+            return Continue(());
+        };
+        let (shared, unit, waker) = (self.shared, self.unit, self.waker);
+        let removing = async {
+            let tracked = track(shared, &id, "v1", waker).await?;
+            match driver::remove(&shared.api, &tracked, unit, Cause::Prune, None).await {
+                Ok(Removal::Held(reason)) => Err(format!("{id} is held: {reason}")),
+                Ok(_) => Ok(()),
+                Err(error) => Err(format!("cannot delete {id}: {error}")),
+            }
+        };
+        let removed = removing.await;
+        self.or_retry(Phase::Prune, removed)?;
+        (state.own_source, self.memory.record.own_source) = (None, None);
+        Continue(())
+    }
+
+    /// One commit may change the spec, the values and the source. Helm runs once all have arrived.
+    pub(super) async fn await_inputs(&mut self, state: &mut Releasing) -> Flow {
+        if self.shared.graph.lock().awaits_parent(self.unit) {
+            return Break(Outcome::Pending);
+        }
+        let id = &self.unit.source;
+        state.source.take_if(|source| source.id() != id);
+        if state.own_source.is_none() && state.source.is_none() {
+            let tracked = track(self.shared, id, "v1", self.waker).await;
+            let source = state.source.insert(self.or_retry(Phase::Source, tracked)?);
+            source.judge_by(Some(&(Arc::new(CaughtUp) as Arc<dyn HealthRule>)));
+        }
+        if let Some(source) = &state.source {
+            let learned = source.learn(&self.shared.api).await;
+            self.or_retry(
+                Phase::Source,
+                learned.map_err(|error| format!("cannot read {id}: {error}")),
+            )?;
+            match source.health() {
+                Some(Health::Ready) => {}
+                Some(Health::Failed(why)) => {
+                    return Break(Outcome::Failed(
+                        Phase::Source,
+                        format!("{id} is not ready: {why}"),
+                    ));
+                }
+                Some(Health::Progressing(_)) | None => return Break(Outcome::Pending),
+            }
+        }
+        if self.are_inputs_stale(state).await {
+            self.waker.notify_one();
+            return Break(Outcome::Pending);
+        }
+        Continue(())
+    }
+}

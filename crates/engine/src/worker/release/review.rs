@@ -1,0 +1,195 @@
+//! Acts as Helm's post-renderer: edits the real render, and has the guard judge what it drops.
+//!
+//! Helm has written nothing yet, so a refusal leaves no revision.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use manifest::{Diagnostic, Object, yaml};
+
+use super::Releasing;
+use super::clearance::dropped;
+use super::start::Run;
+use crate::desired::{self, Screen, Screened};
+use crate::driver::{self, CONCURRENCY};
+use crate::helm::gateway::Proposal;
+use crate::helm::revision::Entry;
+use crate::helm::{Action, Release};
+use crate::report::{Notice, Outcome, Phase, Topic};
+use crate::unit::Unit;
+use crate::worker::pass::{Flow, Pass};
+
+#[derive(Default)]
+struct Edited {
+    manifest: String,
+    entries: Vec<Entry>,
+    /// Neither applied nor deleted.
+    skipped: Vec<Entry>,
+    notices: Vec<Notice>,
+    secrets: Vec<String>,
+}
+
+impl Pass<'_> {
+    /// `Break` ends the run as if it had never begun.
+    pub(super) async fn review(
+        &mut self,
+        state: &mut Releasing,
+        run: &mut Run,
+        proposal: Proposal,
+    ) -> Flow {
+        let Proposal { manifest, answer } = proposal;
+        let (action, name) = (run.action(), run.command.name.clone());
+        let (shared, unit, release) = (self.shared.clone(), self.unit.clone(), run.release.clone());
+        let editing = tokio::task::spawn_blocking(move || {
+            edit(&manifest, &release, &unit, &shared.options.screens)
+        });
+        let edited = match editing
+            .await
+            .unwrap_or_else(|_| Err(Diagnostic::new("an internal error stopped the post-render")))
+        {
+            Ok(edited) => edited,
+            Err(error) => {
+                run.refusal = Some(error.to_string());
+                return Continue(());
+            }
+        };
+        (run.secrets, state.notices) = (edited.secrets, edited.notices);
+        let (hooks, objects): (Vec<Entry>, Vec<Entry>) =
+            edited.entries.into_iter().partition(Entry::is_hook);
+        let has_hooks = self.check_patience(state, run, &hooks)?;
+
+        let after = self.place_entries(&objects, &name.namespace).await?;
+        let skipped = self.place_entries(&edited.skipped, &name.namespace).await?;
+        let before = self.objects_before(state, run).await?;
+        let doomed = dropped(dropped(before.clone(), &after), &skipped);
+        let cleared = self.clear(action, &name, &doomed).await;
+        if matches!(cleared, Break(Outcome::Held(_))) {
+            state.held = doomed;
+        }
+        let mut clearance = cleared?;
+        clearance.hooks = hooks;
+        for entry in &skipped {
+            clearance.spared.extend(self.path_of(entry).await);
+        }
+        if state.made != run.before.as_ref().map(|before| before.facts().version) {
+            self.take_over(&before).await?;
+        }
+        run.new_objects = self
+            .absent_among(&after, run.release.procedure(action).cleans_up)
+            .await?;
+
+        // From here on a Kustomization that drops one of these must not prune it.
+        let mut inventory = (*self.books.inventory()).clone();
+        inventory.extend(after.into_iter().map(|entry| (entry.id, entry.version)));
+        self.books.replace(inventory);
+        *run.job.gateway.clearance.lock() = clearance;
+        (run.has_hooks, state.forced) = (Some(has_hooks), false);
+        let _ = answer.send(edited.manifest);
+        Continue(())
+    }
+
+    /// Returns whether hooks will run. They need a process that may linger, and those that run
+    /// last need Helm to have waited.
+    fn check_patience(&mut self, state: &mut Releasing, run: &Run, hooks: &[Entry]) -> Flow<bool> {
+        let procedure = run.release.procedure(run.action());
+        let has = |when: &str| {
+            let event = format!("{when}-{}", run.action());
+            procedure.runs_hooks && hooks.iter().any(|hook| hook.events.contains(&event))
+        };
+        let (has_hooks, terms) = (has("pre") || has("post"), &run.job.terms);
+        let must_wait = has("post") && procedure.waiter.is_some();
+        if (has_hooks && !terms.may_linger.load(Ordering::Relaxed))
+            || (must_wait && !terms.helm_waits.load(Ordering::Relaxed))
+        {
+            state.needs_helm_s_patience = true;
+            self.waker.notify_one();
+            return Break(Outcome::Pending);
+        }
+        Continue(has_hooks)
+    }
+
+    /// Those that Helm compares its render with: the deployed revision's, or else the latest's.
+    async fn objects_before(&mut self, state: &Releasing, run: &Run) -> Flow<Vec<Entry>> {
+        let Some(mut base) = run
+            .before
+            .clone()
+            .filter(|_| run.action() == Action::Upgrade)
+        else {
+            return Continue(Vec::new());
+        };
+        let deployed = state
+            .observed
+            .as_ref()
+            .and_then(|seen| seen.earlier_deployed());
+        if let Some(number) = deployed.filter(|_| base.facts().status != "deployed") {
+            base = self
+                .read_revision(&run.command.name, number)
+                .await?
+                .map_or(base, Arc::new);
+        }
+        self.place_entries(&base.entries, &run.command.name.namespace)
+            .await
+    }
+
+    async fn path_of(&self, entry: &Entry) -> Option<String> {
+        let resource = self
+            .shared
+            .discovery
+            .at_version(&entry.id.kind, &entry.version)
+            .await;
+        Some(resource.ok()??.path(&entry.id))
+    }
+
+    /// Fields that another tool applied for this release would outlive their removal.
+    async fn take_over(&mut self, entries: &[Entry]) -> Flow {
+        let this = &*self;
+        let takeovers: Vec<_> = (entries.iter())
+            .map(|entry| async move {
+                let Some(path) = this.path_of(entry).await else {
+                    return Ok(());
+                };
+                let taken = driver::take_over_at(&this.api, &path, this.unit).await;
+                taken.map_err(|error| format!("cannot take over {}: {error}", entry.id))
+            })
+            .collect();
+        let taken = stream::iter(takeovers)
+            .buffered(CONCURRENCY)
+            .try_collect()
+            .await;
+        self.or_retry(Phase::Apply, taken)
+    }
+}
+
+fn edit(
+    rendered: &[u8],
+    release: &Release,
+    unit: &Unit,
+    screens: &[Screen],
+) -> Result<Edited, Diagnostic> {
+    // Helm takes an answer of nothing for a failure.
+    let mut edited = Edited {
+        manifest: "---\n".to_owned(),
+        ..Edited::default()
+    };
+    'objects: for Object { mut value, .. } in release.edits.apply(rendered, &unit.owner_labels)? {
+        let entry = Entry::of(&value);
+        edited.secrets.extend(desired::secret_values(&value));
+        for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
+            let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
+            edited.notices.extend(entry.as_ref().map(|entry| Notice {
+                topic: Topic::Skipped,
+                message: format!("{}: {reason}", entry.id),
+            }));
+            if matches!(screened, Screened::Skip(_)) {
+                edited.skipped.extend(entry);
+                continue 'objects;
+            }
+        }
+        edited.entries.extend(entry);
+        edited.manifest.push_str(&yaml::to_string(&value));
+        edited.manifest.push_str("---\n");
+    }
+    Ok(edited)
+}

@@ -1,0 +1,329 @@
+//! Starts a run of Helm, and looks after it until it ends.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use tokio::time::Instant;
+
+use super::Releasing;
+use super::clearance::dropped;
+use super::wish::Wish;
+use crate::engine::Life;
+use crate::helm::arguments::Command;
+use crate::helm::gateway::Clearance;
+use crate::helm::job::{Job, Order, Patience};
+use crate::helm::revision::{Entry, Revision};
+use crate::helm::{Action, Note, Release, ReleaseName, State};
+use crate::report::{Outcome, Phase};
+use crate::worker::pass::{Flow, Pass};
+
+pub struct Run {
+    pub job: Job,
+    pub command: Command,
+    pub release: Arc<Release>,
+    /// For an install or upgrade.
+    pub wish: Option<Arc<Wish>>,
+    /// The latest revision when it began.
+    pub before: Option<Arc<Revision>>,
+    /// An uninstall that undoes a failure.
+    pub remedies: bool,
+    /// Present once we have let Helm go ahead with its render.
+    pub has_hooks: Option<bool>,
+    /// Why we did not.
+    pub refusal: Option<String>,
+    /// The objects that it is about to create, if a failure is to delete them again.
+    pub new_objects: Vec<Entry>,
+    /// The values of the Secrets that it has rendered.
+    pub secrets: Vec<String>,
+}
+
+impl Run {
+    pub fn action(&self) -> Action {
+        self.command.action
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.wish.is_none() || self.has_hooks.is_some()
+    }
+
+    /// `wish` is `None` if the unit wants nothing released just now.
+    fn is_superseded(&self, wish: Option<&Arc<Wish>>, deleting: bool) -> bool {
+        let Some(ours) = &self.wish else { return false };
+        match self.has_hooks {
+            None => wish.is_none_or(|wish| !Arc::ptr_eq(wish, ours)),
+            // A hook may be a migration, which the next run would cut short.
+            Some(true) => false,
+            Some(false) => {
+                self.job.gateway.is_watching.load(Ordering::Relaxed)
+                    && (deleting || wish.is_some_and(|wish| !wish.releases_alike(ours)))
+            }
+        }
+    }
+}
+
+/// All that tells one run from another.
+struct Launch {
+    command: Command,
+    wish: Option<Arc<Wish>>,
+    patience: Patience,
+    clearance: Clearance,
+    remedies: bool,
+    new_objects: Vec<Entry>,
+}
+
+impl Launch {
+    fn of(
+        action: Action,
+        name: &ReleaseName,
+        latest: Option<&Revision>,
+        clearance: Clearance,
+    ) -> Self {
+        let hooks = latest
+            .iter()
+            .flat_map(|latest| &latest.entries)
+            .filter(|entry| entry.is_hook());
+        Self {
+            command: Command {
+                action,
+                name: name.clone(),
+                server_side: latest.is_none_or(|latest| latest.server_side),
+                target: None,
+            },
+            clearance: Clearance {
+                hooks: hooks.cloned().collect(),
+                ..clearance
+            },
+            wish: None,
+            patience: Patience::Helm,
+            remedies: false,
+            new_objects: Vec::new(),
+        }
+    }
+}
+
+fn running(release: &Release, action: Action) -> Outcome {
+    let timeout = kube::core::Duration::from(release.timeout(action));
+    Outcome::Applying(format!(
+        "Running '{action}' action with timeout of {timeout}"
+    ))
+}
+
+impl Pass<'_> {
+    /// Ends the pass while Helm is still running.
+    pub(super) async fn tend_run(&mut self, state: &mut Releasing, wish: &Flow<Arc<Wish>>) -> Flow {
+        let Some(mut run) = state.run.take() else {
+            return Continue(());
+        };
+        if let Some(ending) = run.job.ending() {
+            state.ended = Some(Box::new((*run, ending)));
+            return Continue(());
+        }
+        let wish = wish.clone().continue_value();
+        if run.is_superseded(wish.as_ref(), self.unit.deleting) {
+            run.job.cancel().await;
+            if run.is_committed() {
+                (state.interrupted, state.observed) = (true, None);
+                let release = run.release.clone();
+                return self.read_release(state, &release).await;
+            }
+            return Continue(());
+        }
+        let proposal = run.job.gateway.proposal.lock().take();
+        if let Some(proposal) = proposal
+            && let Break(outcome) = self.review(state, &mut run, proposal).await
+        {
+            run.job.cancel().await;
+            return Break(outcome);
+        }
+        let outcome = running(&run.release, run.action());
+        state.run = Some(run);
+        Break(outcome)
+    }
+
+    pub(super) async fn start_release(
+        &mut self,
+        state: &mut Releasing,
+        wish: &Arc<Wish>,
+        action: Action,
+    ) -> Flow<Outcome> {
+        let release = &wish.release;
+        self.await_retry(state)?;
+        self.await_inputs(state).await?;
+        if !state.held.is_empty() {
+            self.clear(action, &release.name, &state.held).await?;
+            state.held.clear();
+        }
+        let mut launch = Launch::of(
+            action,
+            &release.name,
+            state.latest().as_deref(),
+            Clearance::default(),
+        );
+        launch.command.server_side = release
+            .procedure(action)
+            .server_side
+            .unwrap_or(launch.command.server_side);
+        launch.wish = Some(wish.clone());
+        launch.patience = match () {
+            () if std::mem::take(&mut state.needs_helm_s_patience) => Patience::Helm,
+            () if self.unit.policy.health_rules.is_empty() => Patience::Either,
+            () => Patience::Unit,
+        };
+        let is_known = |latest: Arc<Revision>| {
+            (self.memory.record.history.first())
+                .is_some_and(|known| known.version == latest.facts().version)
+        };
+        if action == Action::Install || !state.latest().is_some_and(is_known) {
+            self.memory.record.history.clear();
+        }
+        let record = &mut self.memory.record;
+        (record.last_action, record.tested, record.remediated) = (Some(action), None, None);
+        self.launch(state, release, launch).await
+    }
+
+    /// Goes on at once if the release has no tests.
+    pub(super) async fn start_tests(
+        &mut self,
+        state: &mut Releasing,
+        release: &Arc<Release>,
+    ) -> Flow {
+        let latest = state.latest();
+        if latest.as_ref().is_none_or(|latest| latest.tests.is_empty()) {
+            self.note_tests(release, latest.as_deref(), Ok(()));
+            return Continue(());
+        }
+        self.await_retry(state)?;
+        let launch = Launch::of(
+            Action::Test,
+            &release.name,
+            latest.as_deref(),
+            Clearance::default(),
+        );
+        self.launch(state, release, launch).await.map_continue(drop)
+    }
+
+    pub(super) async fn start_rollback(
+        &mut self,
+        state: &mut Releasing,
+        wish: &Arc<Wish>,
+        number: u32,
+    ) -> Flow<Outcome> {
+        let (release, name) = (&wish.release, &wish.release.name);
+        let (Some(target), Some(latest)) =
+            (self.read_revision(name, number).await?, state.latest())
+        else {
+            return self.start_release(state, wish, Action::Upgrade).await;
+        };
+        let before = self.place_entries(&latest.entries, &name.namespace).await?;
+        let after = self.place_entries(&target.entries, &name.namespace).await?;
+        let new_objects = self
+            .absent_among(&after, release.rollback.cleans_up)
+            .await?;
+        let clearance = self
+            .clear(Action::Rollback, name, &dropped(before, &after))
+            .await?;
+        let mut launch = Launch::of(Action::Rollback, name, Some(&target), clearance);
+        launch.command.server_side = release.rollback.server_side.unwrap_or(target.server_side);
+        (launch.command.target, launch.new_objects) = (Some(number), new_objects);
+        let ignores_tests = release.upgrade.ignores_test_failures;
+        self.memory.record.shorten_history(true, ignores_tests);
+        self.launch(state, release, launch).await
+    }
+
+    pub(super) async fn start_uninstall(
+        &mut self,
+        state: &mut Releasing,
+        release: &Arc<Release>,
+        remedies: bool,
+    ) -> Flow<Outcome> {
+        let (Some(latest), Some(name)) = (
+            state.latest(),
+            state.storage.as_ref().map(|s| s.name.clone()),
+        ) else {
+            return Break(Outcome::Pending);
+        };
+        let record = &self.memory.record;
+        let has_failed = |note: &Option<Note>| {
+            note.as_ref()
+                .is_some_and(|note| (note.action, note.state) == (Action::Uninstall, State::Failed))
+        };
+        if has_failed(&record.released) || has_failed(&record.remediated) {
+            self.await_retry(state)?;
+        }
+        let doomed = self.place_entries(&latest.entries, &name.namespace).await?;
+        let clearance = self.clear(Action::Uninstall, &name, &doomed).await?;
+        let mut launch = Launch::of(Action::Uninstall, &name, Some(&latest), clearance);
+        launch.remedies = remedies;
+        self.launch(state, release, launch).await
+    }
+
+    /// Those that do not exist yet, if that is `asked`.
+    pub(super) async fn absent_among(
+        &mut self,
+        entries: &[Entry],
+        asked: bool,
+    ) -> Flow<Vec<Entry>> {
+        let tracked = self
+            .track_entries(if asked { entries } else { &[] })
+            .await?;
+        let absent = tracked
+            .into_iter()
+            .filter(|entry| self.objects.live(&entry.id).seen().is_none());
+        Continue(absent.cloned().collect())
+    }
+
+    fn await_retry(&mut self, state: &Releasing) -> Flow {
+        if state.retry.is_due(Instant::now()) {
+            return Continue(());
+        }
+        self.wake_at(state.retry.until);
+        let message = self
+            .memory
+            .record
+            .summary()
+            .map(|note| note.message.clone());
+        Break(Outcome::Failed(Phase::Release, message.unwrap_or_default()))
+    }
+
+    /// The record is stored first, so that deleting the unit would find the release.
+    async fn launch(
+        &mut self,
+        state: &mut Releasing,
+        release: &Arc<Release>,
+        launch: Launch,
+    ) -> Flow<Outcome> {
+        if *self.shared.life.borrow() == Life::Stopping {
+            return Break(Outcome::Pending);
+        }
+        let outcome = running(release, launch.command.action);
+        self.memory.record.running = Some(launch.command.action);
+        self.save_first(outcome.clone()).await?;
+        let order = Order {
+            unit: self.unit.clone(),
+            release: release.clone(),
+            command: launch.command.clone(),
+            input: (launch.wish.as_ref()).map(|wish| (wish.chart.clone(), wish.values.clone())),
+            patience: launch.patience,
+            clearance: launch.clearance,
+        };
+        let job = Job::start(self.shared, &self.api, self.waker, order);
+        let job = self.or_retry(
+            Phase::Apply,
+            job.map_err(|error| format!("cannot run Helm: {error}")),
+        )?;
+        state.run = Some(Box::new(Run {
+            job,
+            command: launch.command,
+            release: release.clone(),
+            wish: launch.wish,
+            before: state.latest(),
+            remedies: launch.remedies,
+            has_hooks: None,
+            refusal: None,
+            new_objects: launch.new_objects,
+            secrets: Vec::new(),
+        }));
+        Break(outcome)
+    }
+}

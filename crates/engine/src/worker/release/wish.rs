@@ -1,0 +1,275 @@
+//! Finds the chart and merges the values that a release should have.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use manifest::{Diagnostic, ObjectId, Tree};
+use render::ConfigData;
+use render::helm::{Chart, Values};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::Releasing;
+use crate::engine::Shared;
+use crate::graph::{Revision, SourceState};
+use crate::helm::revision;
+use crate::helm::{Attempt, ChartDigest, Release};
+use crate::report::{Outcome, Phase};
+use crate::worker::pass::{Flow, Pass};
+
+/// Most charts arrive within this time, and are not worth a status write.
+const GRACE: Duration = Duration::from_secs(3);
+const SHORT_DIGEST: usize = 12;
+
+type Configs = BTreeMap<ObjectId, Option<Arc<ConfigData>>>;
+
+pub struct Wish {
+    pub release: Arc<Release>,
+    /// That of the source.
+    pub revision: Arc<str>,
+    pub chart: Chart,
+    pub chart_digest: Option<String>,
+    pub values: Arc<Values>,
+    pub values_digest: String,
+    tree: Arc<dyn Tree>,
+    configs: Configs,
+}
+
+impl Wish {
+    pub fn attempt(&self, generation: i64) -> Attempt {
+        Attempt {
+            generation,
+            chart_version: self.chart.version.clone(),
+            chart_digest: self.chart_digest.clone(),
+            values_digest: self.values_digest.clone(),
+        }
+    }
+
+    /// Whether the two would be one revision.
+    pub fn releases_alike(&self, other: &Self) -> bool {
+        (
+            &self.chart.version,
+            &self.values_digest,
+            &self.release.edit_digests,
+        ) == (
+            &other.chart.version,
+            &other.values_digest,
+            &other.release.edit_digests,
+        )
+    }
+
+    /// Whether the revision has this chart and these values.
+    pub fn is_met_by(&self, revision: &revision::Revision) -> bool {
+        let facts = revision.facts();
+        let has_values = || {
+            let stored = serde_json::from_str(&revision.config).unwrap_or_default();
+            self.values.are_those_of(&stored, self.release.keeps_values)
+        };
+        (&facts.chart_name, &facts.chart_version) == (&self.chart.name, &self.chart.version)
+            && (facts.config_digest == self.values_digest || has_values())
+    }
+}
+
+impl Releasing {
+    pub(super) fn watch_configs(
+        &mut self,
+        shared: &Shared,
+        release: &Release,
+        waker: &Arc<Notify>,
+    ) {
+        let ids = release.values.references();
+        if !self.configs.iter().map(|config| config.id()).eq(&ids) {
+            self.configs = ids
+                .iter()
+                .map(|id| shared.live.watch_config(id, waker))
+                .collect();
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// The same `Arc` for as long as nothing that it rests on has changed.
+    pub(super) async fn wish(
+        &mut self,
+        state: &mut Releasing,
+        release: &Arc<Release>,
+    ) -> Flow<Arc<Wish>> {
+        let last = state.wish.take();
+        let generation = self.sync_own_source(state, release).await?;
+        let revision = self.chart_revision(state, generation)?;
+        state.watch_configs(self.shared, release, self.waker);
+        let mut configs = Configs::new();
+        for config in &state.configs {
+            match config.values().await {
+                Ok(values) => configs.insert(config.id().clone(), values),
+                Err(error) => {
+                    let message = format!("cannot read {}: {error}", config.id());
+                    return Break(self.fail_for_now(Phase::Render, message));
+                }
+            };
+        }
+        let holds = |last: &Arc<Wish>| {
+            (&last.release, &last.revision, &last.configs) == (release, &revision.name, &configs)
+                && Arc::ptr_eq(&last.tree, &revision.tree)
+        };
+        let wish = match last.filter(holds) {
+            Some(last) => last,
+            None => {
+                self.memory.needs_met_for = None;
+                let release = release.clone();
+                let making = tokio::task::spawn_blocking(move || make(release, revision, configs));
+                match making.await {
+                    Ok(Ok(wish)) => Arc::new(wish),
+                    Ok(Err((phase, error))) => {
+                        return Break(Outcome::Failed(phase, error.to_string()));
+                    }
+                    Err(_) => {
+                        let message =
+                            "an internal error stopped the merge of the values".to_owned();
+                        return Break(Outcome::Failed(Phase::Render, message));
+                    }
+                }
+            }
+        };
+        Continue(state.wish.insert(wish).clone())
+    }
+
+    /// Whether the spec, the source or the values have moved on since this pass began.
+    pub(super) async fn are_inputs_stale(&self, state: &Releasing) -> bool {
+        for config in &state.configs {
+            let used = state
+                .wish
+                .as_ref()
+                .and_then(|wish| wish.configs.get(config.id()));
+            if config
+                .values()
+                .await
+                .is_ok_and(|values| Some(&values) != used)
+            {
+                return true;
+            }
+        }
+        let graph = self.shared.graph.lock();
+        graph.source(&self.unit.source).0 != self.basis.epoch
+            || graph
+                .unit(&self.unit.id)
+                .is_none_or(|unit| !Arc::ptr_eq(&unit, self.unit))
+    }
+
+    /// `generation` is that of the unit's own source, whose earlier specs must not be released.
+    fn chart_revision(&mut self, state: &mut Releasing, generation: Option<i64>) -> Flow<Revision> {
+        let since = state.unready_since.take().unwrap_or_else(Instant::now);
+        match &self.source {
+            SourceState::Available(revision) if revision.generation >= generation.unwrap_or(0) => {
+                return Continue(revision.clone());
+            }
+            // A source that we have only just made is not known yet.
+            SourceState::Unavailable(why) if generation.is_none() || self.basis.epoch > 0 => {
+                return Break(Outcome::Failed(Phase::Source, why.clone()));
+            }
+            SourceState::Available(_) | SourceState::Unavailable(_) | SourceState::Fetching => {}
+        }
+        state.unready_since = Some(since);
+        let remaining = GRACE.checked_sub(since.elapsed());
+        self.wake_after(remaining);
+        // After a restart the stored outcome stands, however long the chart takes.
+        let is_news = self.memory.record.attempt.generation != self.unit.generation;
+        Break(match remaining {
+            None if is_news => Outcome::Applying(format!("waiting for {}", self.unit.source)),
+            _ => Outcome::Pending,
+        })
+    }
+}
+
+fn make(
+    release: Arc<Release>,
+    revision: Revision,
+    configs: Configs,
+) -> Result<Wish, (Phase, Diagnostic)> {
+    let values = release
+        .values
+        .compose(&configs)
+        .map_err(|error| (Phase::Render, error))?;
+    let chart = Chart::find(revision.tree.clone());
+    let (chart, chart_digest) = chart
+        .and_then(|chart| with_digest(chart, &revision.name, release.chart_digest))
+        .map_err(|error| (Phase::Source, error))?;
+    Ok(Wish {
+        values_digest: values.digest(),
+        values: Arc::new(values),
+        revision: revision.name,
+        tree: revision.tree,
+        release,
+        chart,
+        chart_digest,
+        configs,
+    })
+}
+
+fn with_digest(
+    chart: Chart,
+    revision: &str,
+    how: ChartDigest,
+) -> Result<(Chart, Option<String>), Diagnostic> {
+    let hex = revision
+        .rsplit_once(':')
+        .and_then(|(_, hex)| hex.get(..SHORT_DIGEST));
+    let Some(hex) = hex.filter(|_| how != ChartDigest::Ignored) else {
+        return Ok((chart, None));
+    };
+    // A tag cannot hold a `+`.
+    let versioned = (revision.split_once('@'))
+        .map(|(tag, digest)| (Chart::precedence(&tag.replace('_', "+")), digest))
+        .filter(|(version, _)| {
+            let core = version.split('-').next().unwrap_or_default();
+            core.split('.')
+                .map(|number| number.parse::<u64>().is_ok())
+                .eq([true; 3])
+        });
+    if let Some((tag, _)) = &versioned
+        && *tag != Chart::precedence(&chart.version)
+    {
+        let message = format!(
+            "artifact revision {tag} does not match chart version {}",
+            chart.version
+        );
+        return Err(Diagnostic::new(message).hint("push the chart under its own version"));
+    }
+    let digest = versioned.map_or(revision, |(_, digest)| digest).to_owned();
+    Ok(match how {
+        ChartDigest::InVersion => (chart.with_build(hex), Some(digest)),
+        ChartDigest::Recorded | ChartDigest::Ignored => (chart, Some(digest)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use manifest::tree::MemoryTree;
+
+    use super::*;
+
+    #[test]
+    fn an_artifact_s_digest_joins_the_version() {
+        const DIGEST: &str = "sha256:0123456789abcdef";
+        let tree = MemoryTree::from_files([("Chart.yaml", "{name: a, version: 1.2.0+b}")]);
+        let chart = Chart::find(Arc::new(tree)).unwrap();
+        let tracked = "1.2.0+0123456789ab";
+        for (tag, how, want) in [
+            ("1.2.0_b@", ChartDigest::InVersion, Ok((tracked, ""))),
+            ("v1.2@", ChartDigest::InVersion, Ok((tracked, ""))),
+            ("", ChartDigest::InVersion, Ok((tracked, ""))),
+            ("latest@", ChartDigest::InVersion, Ok((tracked, "latest@"))),
+            ("1.2.0@", ChartDigest::Recorded, Ok(("1.2.0+b", ""))),
+            ("1.3.0@", ChartDigest::InVersion, Err(())),
+        ] {
+            let got = with_digest(chart.clone(), &format!("{tag}{DIGEST}"), how);
+            assert_eq!(
+                got.map(|(chart, digest)| (chart.version, digest.unwrap()))
+                    .map_err(drop),
+                want.map(|(version, tag)| (version.to_owned(), format!("{tag}{DIGEST}"))),
+            );
+        }
+    }
+}

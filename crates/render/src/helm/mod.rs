@@ -1,0 +1,13 @@
+//! What goes into the `helm` program and what comes out of it: charts, values and manifests.
+
+mod chart;
+mod definitions;
+mod post_render;
+mod set;
+mod values;
+
+pub use chart::{Chart, ChartFiles};
+pub use post_render::{Edits, Hooks, PostRenderer, flatten, hook_events};
+pub use values::{Values, ValuesFrom, ValuesRecipe};
+
+pub use crate::finish::set_all;
