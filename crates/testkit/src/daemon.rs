@@ -76,7 +76,7 @@ pub(crate) fn call(port: u16, line: &str, type_: &str, body: &[u8]) -> io::Resul
     let length = body.len();
     let head = format!(
         "{line} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\nContent-Type: {type_}\r\n\
-         Content-Length: {length}\r\n\r\n"
+         Accept: {type_}\r\nContent-Length: {length}\r\n\r\n"
     );
     stream.write_all(&[head.as_bytes(), body].concat())?;
     let mut answer = Vec::new();

@@ -9,9 +9,13 @@ mod git_server;
 pub mod http;
 mod registry;
 mod repository;
+mod s3_server;
+mod signer;
 
 pub use certificates::Certificates;
 pub use chart_repository::{Chart, ChartRepository};
 pub use git_server::GitServer;
 pub use registry::{Registry, RegistryOptions, digest, tar_gz};
 pub use repository::Repository;
+pub use s3_server::S3Server;
+pub use signer::{SignatureFormat, Signer};

@@ -14,6 +14,7 @@ use crate::Certificates;
 use crate::daemon::{Daemon, demand, free_ports};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 const BYTES: &str = "application/octet-stream";
 /// Of [`Registry::PASSWORD`].
 const BCRYPT: &str = "$2y$04$abcdefghijklmnopqrstuuobFaEJANklW4I6zZpcLRbXjrME4Qa2m";
@@ -145,6 +146,33 @@ impl Registry {
             "annotations": BTreeMap::from_iter(annotations.iter().copied()),
         });
         self.put_manifest(name, tag, &manifest)
+    }
+
+    pub fn tags(&self, name: &str) -> Vec<String> {
+        let list: Value = serde_json::from_str(&self.get(name, "tags/list")).expect("JSON");
+        serde_json::from_value(list["tags"].clone()).expect("a list of tags")
+    }
+
+    /// Points the tag `to` at the manifest or index with the tag or digest `from`.
+    pub fn retag(&self, name: &str, from: &str, to: &str) {
+        let text = self.get(name, &format!("manifests/{from}"));
+        let type_ = if text.contains("\"manifests\"") {
+            INDEX_TYPE
+        } else {
+            MANIFEST_TYPE
+        };
+        demand(
+            self.back.1,
+            &format!("PUT /v2/{name}/manifests/{to}"),
+            type_,
+            text.as_bytes(),
+        );
+    }
+
+    fn get(&self, name: &str, path: &str) -> String {
+        let types = format!("{MANIFEST_TYPE}, {INDEX_TYPE}");
+        let answer = demand(self.back.1, &format!("GET /v2/{name}/{path}"), &types, b"");
+        answer.split_once("\r\n\r\n").expect("a body").1.to_owned()
     }
 
     fn put_manifest(&self, name: &str, tag: &str, manifest: &Value) -> String {

@@ -4,6 +4,9 @@ use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Tool {
+    Cosign,
+    /// The S3 server of SeaweedFS.
+    Weed,
     Etcd,
     KubeApiserver,
     KubeControllerManager,
@@ -27,6 +30,8 @@ impl Tool {
     /// The name of the executable.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Cosign => "cosign",
+            Self::Weed => "weed",
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
             Self::KubeControllerManager => "kube-controller-manager",
@@ -38,6 +43,10 @@ impl Tool {
 
     pub(crate) fn requirement(self) -> Requirement {
         match self {
+            // Tests rely on their flags to keep these two off the network. Neither prints its
+            // version in a form that we read, so the pinned build is always the one used.
+            Self::Cosign => Requirement::Exactly(Version(3, 0, 4)),
+            Self::Weed => Requirement::Exactly(Version(4, 18, 0)),
             Self::Etcd => Requirement::From(Version(3, 4, 16)),
             Self::KubeApiserver | Self::KubeControllerManager | Self::Kubectl => {
                 Requirement::From(Version(1, 33, 0))
@@ -53,7 +62,7 @@ impl Tool {
         match self {
             Self::Etcd | Self::KubeApiserver | Self::KubeControllerManager => &["--version"],
             Self::Kubectl => &["version", "--client"],
-            Self::Kustomize => &["version"],
+            Self::Kustomize | Self::Cosign | Self::Weed => &["version"],
             Self::Helm => &["version", "--short"],
         }
     }

@@ -1,6 +1,8 @@
 //! Follows the objects of an S3 bucket. Only what a listing shows as changed is downloaded.
 
 mod s3;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;

@@ -8,6 +8,8 @@ mod cosign;
 mod keychain;
 mod manifest;
 mod repository;
+#[cfg(test)]
+mod tests;
 
 pub use address::{Address, OciDigest};
 pub use cosign::PublicKeys;

@@ -34,6 +34,20 @@ fn linux_64(tool: Tool) -> Package {
         tools,
     };
     match tool {
+        Tool::Cosign => package(
+            "cosign-3.0.4-ha1ccbab_0.conda",
+            Version(3, 0, 4),
+            26_138_396,
+            "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+            &[Tool::Cosign],
+        ),
+        Tool::Weed => package(
+            "seaweedfs-4.18-hfc2019e_0.conda",
+            Version(4, 18, 0),
+            76_619_538,
+            "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
+            &[Tool::Weed],
+        ),
         Tool::Etcd => package(
             "etcd-3.4.16-ha8f183a_0.tar.bz2",
             Version(3, 4, 16),

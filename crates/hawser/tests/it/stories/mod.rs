@@ -1,8 +1,10 @@
 //! Commits going to a real API server. Tests named after an id guard against that known pitfall.
 
 mod apply;
+mod artifacts;
 mod bad_input;
 mod charts;
+mod buckets;
 mod drift;
 mod helm;
 mod moves;
