@@ -1,13 +1,15 @@
 //! A server program that a test starts on loopback, and that cannot outlive the test's process.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tools::Watchdog;
+
+use crate::http::{Response, read_headers};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -69,8 +71,16 @@ pub(crate) fn free_ports<const N: usize>() -> [u16; N] {
     listeners.map(|listener| listener.local_addr().expect("a bound port").port())
 }
 
-/// Sends `METHOD TARGET` to a loopback port, and returns the status and the whole answer.
-pub(crate) fn call(port: u16, line: &str, type_: &str, body: &[u8]) -> io::Result<(u16, String)> {
+/// Sends `METHOD TARGET` to a loopback port, and expects success. `type_` is that of the body
+/// and of the answer.
+pub(crate) fn demand(port: u16, line: &str, type_: &str, body: &[u8]) -> Response {
+    let response = call(port, line, type_, body).expect(line);
+    let text = String::from_utf8_lossy(&response.body);
+    assert!((200..300).contains(&response.status), "{line}: {text}");
+    response
+}
+
+fn call(port: u16, line: &str, type_: &str, body: &[u8]) -> io::Result<Response> {
     let mut stream = TcpStream::connect(("127.0.0.1", port))?;
     stream.set_read_timeout(Some(DEADLINE))?;
     let length = body.len();
@@ -79,16 +89,18 @@ pub(crate) fn call(port: u16, line: &str, type_: &str, body: &[u8]) -> io::Resul
          Accept: {type_}\r\nContent-Length: {length}\r\n\r\n"
     );
     stream.write_all(&[head.as_bytes(), body].concat())?;
-    let mut answer = Vec::new();
-    stream.read_to_end(&mut answer)?;
-    let answer = String::from_utf8_lossy(&answer).into_owned();
-    let status = answer.split(' ').nth(1).and_then(|code| code.parse().ok());
-    Ok((status.unwrap_or_default(), answer))
-}
-
-/// A `call` that must succeed.
-pub(crate) fn demand(port: u16, line: &str, type_: &str, body: &[u8]) -> String {
-    let (status, answer) = call(port, line, type_, body).expect(line);
-    assert!((200..300).contains(&status), "{line}: {answer}");
-    answer
+    let (mut stream, mut first) = (BufReader::new(stream), String::new());
+    stream.read_line(&mut first)?;
+    let status = first.split(' ').nth(1).and_then(|code| code.parse().ok());
+    let mut response = Response::new(status.unwrap_or_default(), "");
+    response.headers = read_headers(&mut stream)?;
+    // SeaweedFS hangs up only ten seconds later.
+    let length = response
+        .headers
+        .iter()
+        .find(|(name, _)| name == "Content-Length");
+    let length = length.and_then(|(_, value)| value.parse().ok());
+    let length = length.unwrap_or(if response.status == 204 { 0 } else { u64::MAX });
+    stream.take(length).read_to_end(&mut response.body)?;
+    Ok(response)
 }

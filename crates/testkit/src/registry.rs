@@ -172,7 +172,7 @@ impl Registry {
     fn get(&self, name: &str, path: &str) -> String {
         let types = format!("{MANIFEST_TYPE}, {INDEX_TYPE}");
         let answer = demand(self.back.1, &format!("GET /v2/{name}/{path}"), &types, b"");
-        answer.split_once("\r\n\r\n").expect("a body").1.to_owned()
+        String::from_utf8(answer.body).expect("text")
     }
 
     fn put_manifest(&self, name: &str, tag: &str, manifest: &Value) -> String {
@@ -192,10 +192,8 @@ impl Registry {
             BYTES,
             b"",
         );
-        let location = opened
-            .lines()
-            .find_map(|line| line.strip_prefix("Location: "));
-        let (location, digest) = (location.expect("a place to upload to"), digest(content));
+        let location = opened.headers.iter().find(|(name, _)| name == "Location");
+        let (location, digest) = (&location.expect("a place to upload to").1, digest(content));
         demand(
             self.back.1,
             &format!("PUT {location}&digest={digest}"),

@@ -1,5 +1,6 @@
 //! A real S3 server: SeaweedFS, with every port on loopback and its telemetry off.
 
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
@@ -7,7 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::Certificates;
-use crate::daemon::{Daemon, call, demand, free_ports};
+use crate::daemon::{Daemon, demand, free_ports};
 
 const SERVICES: [&str; 4] = ["master", "volume", "filer", "s3"];
 const BYTES: &str = "application/octet-stream";
@@ -65,7 +66,7 @@ impl S3Server {
         }
         command.arg(format!("-s3.port.https={}", ports[8]));
         let mut daemon = Daemon::start(&mut command, &directory.path().join("log"));
-        let answers = |port| call(port, "GET /", BYTES, b"").is_ok();
+        let answers = |port| TcpStream::connect(("127.0.0.1", port)).is_ok();
         daemon
             .until(|_| answers(ports[6]) && answers(ports[8]))
             .then_some(Self {

@@ -72,7 +72,12 @@ fn git_repository_crd() -> CustomResourceDefinition {
 
 fn oci_repository_crd() -> CustomResourceDefinition {
     let description = "An artifact in an OCI registry and the version of it to follow.";
-    schema::finish(OciRepository::crd(), description, &["v1beta2"], "")
+    schema::finish(
+        OciRepository::crd(),
+        description,
+        &["v1beta2"],
+        ", with the same fields",
+    )
 }
 
 fn bucket_crd() -> CustomResourceDefinition {

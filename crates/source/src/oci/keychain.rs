@@ -149,7 +149,10 @@ mod tests {
             "*.wild.example": {"username": "wild"},
         }});
         let mut keychain = Keychain::default();
-        let secret = [(".dockerconfigjson".into(), config.to_string().into())];
+        let secret = [(
+            ".dockerconfigjson".into(),
+            format!("\u{feff}{config:#}\n").replace('\n', "\r\n").into(),
+        )];
         keychain.add(&secret.into()).unwrap();
         for (url, want) in [
             ("oci://docker.io/a", Some("hub")),
