@@ -27,22 +27,26 @@ pub struct Bucket {
     files: Files,
 }
 
-/// The objects that are not ignored, by key.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Listing(BTreeMap<String, Object>);
+pub struct Listing {
+    /// Those that are not ignored, by key.
+    objects: BTreeMap<String, Object>,
+    /// As in Flux, it is one of the files and no part of the revision.
+    ignore_file: Option<String>,
+}
 
 impl Listing {
     /// The digest of a line `KEY ETAG` for each object, which is Flux's revision.
     pub fn digest(&self) -> Digest {
         let mut lines = String::new();
-        for (key, object) in &self.0 {
+        for (key, object) in &self.objects {
             let _ = writeln!(lines, "{key} {}", object.etag);
         }
         Digest::of(lines)
     }
 
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.objects.len()
     }
 }
 
@@ -79,9 +83,13 @@ impl Bucket {
             }
             let own_rules = self.ignore_file.as_ref().map(|(_, text)| text.as_str());
             let filter = PathFilter::new(own_rules.into_iter().chain(ignore))?;
+            let ignore_file = own_rules.map(str::to_owned);
             blocking(move || {
                 objects.retain(|key, _| !key.ends_with('/') && !filter.excludes(key));
-                Ok(Listing(objects))
+                Ok(Listing {
+                    objects,
+                    ignore_file,
+                })
             })
             .await
         })
@@ -110,12 +118,12 @@ impl Bucket {
         }
         let mut builder = store.builder()?;
         let mut total = 0_u64;
-        for (key, object) in &listing.0 {
+        for (key, object) in &listing.objects {
             total = total.saturating_add(object.size);
             builder.check_room(key, object.size, total)?;
         }
-        let (kept, new): (Vec<_>, Vec<_>) = (listing.0.clone().into_iter())
-            .partition(|(key, object)| self.listing.0.get(key) == Some(object));
+        let (kept, new): (Vec<_>, Vec<_>) = (listing.objects.clone().into_iter())
+            .partition(|(key, object)| self.listing.objects.get(key) == Some(object));
         let mut downloads = stream::iter(new)
             .map(|(key, object)| download(&self.s3, key, object, store))
             .buffered(DOWNLOADS_AT_ONCE);
@@ -128,8 +136,11 @@ impl Bucket {
             Ok(builder)
         })
         .await?;
-        let before = self.files.clone();
+        let (before, ignore_file) = (self.files.clone(), listing.ignore_file.clone());
         let files = blocking(move || {
+            if let Some(text) = ignore_file {
+                builder.add_file(IGNORE_FILE, text.as_bytes(), false)?;
+            }
             for (key, _) in kept {
                 let path = manifest::tree::join("", &key).unwrap_or_default();
                 let content = before.0.read(&path).map_err(SourceError::content)?;

@@ -74,7 +74,10 @@ async fn only_what_changed_is_downloaded() {
         let files = bucket.fetch(&listing, &store).await.unwrap();
         assert_eq!(
             files.digest(),
-            store.files([("a", "1"), ("b", b)]).unwrap().digest()
+            store
+                .files([(".sourceignore", "c"), ("a", "1"), ("b", b)])
+                .unwrap()
+                .digest()
         );
         let mut sent = std::mem::take(&mut *log.lock());
         sent.sort();

@@ -79,7 +79,10 @@ async fn keys_and_filters_choose_the_files(server: &S3Server) {
         ),
     ] {
         let source = settled(&world, id, with(place.clone(), spec), "Succeeded").await;
-        assert_eq!(served(&source).await.join(","), paths);
+        assert_eq!(
+            served(&source).await.join(","),
+            format!(".sourceignore,{paths}")
+        );
     }
     let revision = testkit::digest(b"other/d 5d41402abc4b2a76b9719d911017c592\n");
     let source = world.kube.get(id).await;

@@ -3,8 +3,8 @@
 mod apply;
 mod artifacts;
 mod bad_input;
-mod charts;
 mod buckets;
+mod charts;
 mod drift;
 mod helm;
 mod moves;
