@@ -15,7 +15,6 @@ use crate::transport::{client_builder, describe};
 use crate::url::is_loopback;
 use crate::{Blob, Credentials, SourceError, Store, blocking};
 
-const MAX_REDIRECTS: usize = 10;
 const MAX_CLIENTS: usize = 64;
 /// Callers set their own, shorter deadlines.
 const LONGEST_REQUEST: Duration = Duration::from_secs(24 * 3600);
@@ -72,8 +71,8 @@ impl Connection {
         self
     }
 
-    /// A client for `url`'s server, shared with every equal connection. It follows redirects,
-    /// drops `Authorization` on the way to another server, and has no deadline of its own.
+    /// A client for `url`'s server, shared with every equal connection. It has no deadline of its
+    /// own, and leaves redirects to `redirects::send`.
     pub async fn client(&self, url: &Url) -> Result<Client, SourceError> {
         let (key, url) = ((self.clone(), is_loopback(url)), url.clone());
         if let Some(client) = CLIENTS.try_lock().and_then(|all| all.get(&key).cloned()) {
@@ -84,7 +83,7 @@ impl Connection {
             if let Some(client) = clients.get(&key) {
                 return Ok(client.clone());
             }
-            let redirects = Policy::limited(MAX_REDIRECTS);
+            let redirects = Policy::none();
             let client = client_builder(&url, &key.0.fields.0, redirects, LONGEST_REQUEST)?
                 .tls_danger_accept_invalid_certs(key.0.skip_verification)
                 .pool_max_idle_per_host(4)

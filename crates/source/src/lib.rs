@@ -16,6 +16,7 @@ mod limits;
 mod mirror;
 pub mod oci;
 mod poll;
+mod redirects;
 mod request;
 pub mod semver;
 mod snapshot;

@@ -237,7 +237,7 @@ impl S3 {
         if let Some(etag) = unless.filter(|etag| !etag.is_empty()) {
             request = request.header(IF_NONE_MATCH, format!("\"{etag}\""));
         }
-        request.send().await.map_err(SourceError::request)
+        crate::redirects::send(request).await
     }
 
     fn error(&self, status: StatusCode, refusal: Refusal) -> SourceError {

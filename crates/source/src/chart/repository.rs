@@ -173,7 +173,7 @@ impl Repository {
         if let Some(etag) = etag {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        let response = request.send().await.map_err(SourceError::request)?;
+        let response = crate::redirects::send(request).await?;
         let answered = format!("the server answered {}", response.status());
         match response.status() {
             StatusCode::OK => Ok(response),

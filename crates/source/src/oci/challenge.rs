@@ -93,7 +93,7 @@ async fn token(
             }
         }
     };
-    let response = request.send().await.map_err(SourceError::request)?;
+    let response = crate::redirects::send(request).await?;
     if !response.status().is_success() {
         let message = format!("the server answered {}", response.status());
         return Err(SourceError::authentication(message));

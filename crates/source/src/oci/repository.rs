@@ -260,7 +260,7 @@ impl Repository {
         if let Some(authorization) = self.session.lock().authorization.clone() {
             request = request.header(AUTHORIZATION, authorization);
         }
-        request.send().await.map_err(SourceError::request)
+        crate::redirects::send(request).await
     }
 
     fn url(&self, scheme: &str, path: &str) -> Result<Url, SourceError> {
