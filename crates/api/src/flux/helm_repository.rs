@@ -124,7 +124,7 @@ pub(super) fn helm_repository_crd() -> CustomResourceDefinition {
         HelmRepository::crd(),
         "A repository of Helm charts: an index over HTTP, or a path in a registry.",
         &OLD_VERSIONS,
-        "",
+        ", with the same fields",
     );
     for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
         for name in ["interval", "timeout"] {

@@ -270,13 +270,21 @@ fn assemble(
             }
         };
         let subchart = subchart.and_then(|mut subchart| {
+            // Helm finds the subchart by this name, and then applies the alias itself.
             if !dependency.alias.is_empty() {
-                subchart.set("name", &dependency.alias)?;
+                subchart.set("name", &dependency.name)?;
             }
             Ok(subchart)
         });
         let failed = |cause| packaging(cause).in_dependency(dependency.known_as());
-        draft.subcharts.push(subchart.map_err(failed)?);
+        let subchart = subchart.map_err(failed)?;
+        if draft
+            .subcharts
+            .iter()
+            .all(|known| known.metadata != subchart.metadata)
+        {
+            draft.subcharts.push(subchart);
+        }
     }
     let (name, version) = (local.name.clone(), recipe.version(&local.version));
     finish(store, draft, Metadata { name, version }, found, parts)

@@ -185,6 +185,7 @@ async fn dependencies_come_from_the_chart_the_source_and_repositories() {
         format!(
             "dependencies:\n- {{name: packed, version: 1.0.0, repository: 'oci://unused'}}\n\
              - {{name: lib, version: '>=2', repository: 'file://../lib', alias: shared}}\n\
+             - {{name: lib, version: '>=2', repository: 'file://../lib', alias: again}}\n\
              - {{name: db, version: '{db}', repository: '{}/'}}\n",
             home.url()
         )
@@ -202,16 +203,13 @@ async fn dependencies_come_from_the_chart_the_source_and_repositories() {
         ("app/Chart.lock", lock.as_bytes()),
     ];
     let chart = bench.package(&files[..7]).await.unwrap();
-    let subcharts = ["db", "packed", "shared"].map(|name| format!("app/charts/{name}/Chart.yaml"));
+    let subcharts = ["db", "lib", "packed"].map(|name| format!("app/charts/{name}/Chart.yaml"));
     assert_eq!(
         chart.files.paths()[..2],
         ["app/.helmignore", "app/Chart.yaml"]
     );
     assert_eq!(chart.files.paths()[2..], subcharts);
-    assert_eq!(
-        text(&chart, &subcharts[2]),
-        "name: shared\nversion: 2.0.0\n"
-    );
+    assert_eq!(text(&chart, &subcharts[1]), "name: lib\nversion: 2.0.0");
     assert!(text(&chart, &subcharts[0]).contains("1.1.0"));
     let locked = bench.package(&files).await.unwrap();
     assert!(text(&locked, &subcharts[0]).contains("1.0.0"));

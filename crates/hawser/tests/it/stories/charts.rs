@@ -7,7 +7,9 @@ use std::process::Command;
 use manifest::Digest;
 use manifest::yaml::{Scalars, load_json};
 use source::{Limits, Store};
-use testkit::{Chart, ChartRepository, Registry, RegistryOptions};
+use testkit::{
+    Chart, ChartRepository, Registry, RegistryOptions, S3Server, SignatureFormat, Signer,
+};
 use tools::{Tool, Toolbox};
 
 use super::prelude::*;
@@ -621,6 +623,67 @@ async fn e2e_charts_come_from_a_registry_by_range_as_dependencies_and_signed() {
     add_chart(&world, "top", in_git("top")).await;
     assert_eq!(
         rendered(&at_version(&world, "top", "1.0.0").await).await["app"]["size"],
+        "small"
+    );
+
+    let cosign = Toolbox::from_env()
+        .unwrap()
+        .path(Tool::Cosign)
+        .await
+        .unwrap();
+    let (trusted, stranger) = (Signer::new(&cosign), Signer::new(&cosign));
+    let digest = registry.push_chart("charts/app", "3.0.0", &sample("app", "3.0.0").archive());
+    stranger.sign(&registry, "charts/app", &digest, SignatureFormat::Tag);
+    world
+        .kube
+        .apply(
+            "test",
+            &secret("keys", json!({"a.pub": trusted.public_key()})),
+        )
+        .await;
+    let verify = json!({"provider": "cosign", "secretRef": {"name": "keys"}});
+    add_chart(
+        &world,
+        "signed",
+        json!({"version": "3.0.0", "verify": verify}),
+    )
+    .await;
+    let refused = reason(&world, "HelmChart/signed", "ChartVerificationError").await;
+    assert_eq!(condition(&refused, "SourceVerified")["status"], "False");
+    assert_eq!(refused["status"]["artifact"], Value::Null);
+    trusted.sign(&registry, "charts/app", &digest, SignatureFormat::Tag);
+    world.request("HelmChart/signed").await;
+    let accepted = at_version(&world, "signed", "3.0.0").await;
+    assert_eq!(
+        message(&accepted, "SourceVerified"),
+        "verified signature of version 3.0.0"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run cargo xtask e2e"]
+async fn e2e_a_chart_in_a_bucket_is_marked_with_its_revision() {
+    let weed = Toolbox::from_env().unwrap().path(Tool::Weed).await.unwrap();
+    let (world, server) = (World::start("chart-bucket").await, S3Server::start(&weed));
+    for (path, content) in sample("app", "1.0.0").files {
+        let text = String::from_utf8(content).unwrap();
+        server.put(S3Server::PUBLIC_BUCKET, &format!("app/{path}"), &text);
+    }
+    let spec = json!({
+        "endpoint": server.endpoint(), "bucketName": S3Server::PUBLIC_BUCKET,
+        "insecure": true, "interval": "1h",
+    });
+    world
+        .kube
+        .apply("test", &object("Bucket", "charts", json!({"spec": spec})))
+        .await;
+    let bucket = reason(&world, "Bucket/charts", "Succeeded").await;
+    let revision = bucket["status"]["artifact"]["revision"].as_str().unwrap();
+    let spec = json!({"sourceRef": {"kind": "Bucket"}, "reconcileStrategy": "Revision"});
+    add_chart(&world, "app", spec).await;
+    let version = format!("1.0.0+{}", &revision["sha256:".len()..][..12]);
+    assert_eq!(
+        rendered(&at_version(&world, "app", &version).await).await["app"]["size"],
         "small"
     );
 }
