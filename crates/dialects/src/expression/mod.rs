@@ -1,5 +1,8 @@
 //! CEL expressions that users write over objects.
 
+mod cost;
+mod lists;
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
@@ -19,6 +22,9 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     // Each fails only if it is added twice.
     let _ = environment.add_extension(cel::extensions::strings);
     let _ = environment.add_extension(cel::extensions::encoders);
+    let _ = environment.add_extension(lists::sets);
+    let _ = environment.add_extension(lists::optionals);
+    let _ = environment.add_extension(cost::extension);
     Arc::new(environment)
 });
 
@@ -33,10 +39,11 @@ impl Expression {
             return Err(format!("it has more than {MAX_OPERATORS} operators"));
         }
         let parse = || {
-            ENVIRONMENT
-                .parser()
-                .max_recursion_depth(MAX_NESTING)
-                .parse(text)
+            let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING);
+            parser.parse(text).map(|mut parsed| {
+                cost::meter(&mut parsed);
+                parsed
+            })
         };
         match contained(parse) {
             Ok(Ok(parsed)) => Ok(Self(parsed)),
@@ -72,7 +79,12 @@ impl Expression {
         {
             context.add_variable_from_value(name, convert(value));
         }
-        match contained(|| context.resolve(&self.0)) {
+        let result = cost::within_budget(|| contained(|| context.resolve(&self.0)));
+        let too_costly = || {
+            let limit = cost::MAX_STEPS;
+            format!("it takes more than {limit} steps; loop over less, or nest fewer loops")
+        };
+        match result.ok_or_else(too_costly)? {
             Ok(Ok(cel::Value::Bool(answer))) => Ok(answer),
             Ok(Ok(_)) => Err("the result is not a boolean".to_owned()),
             Ok(Err(
@@ -139,6 +151,59 @@ mod tests {
                 .holds([("status", &status)]);
             assert_eq!(answer, want.map_err(str::to_owned), "{text}");
         }
+    }
+
+    fn holds(text: &str, status: &Value) -> Result<bool, String> {
+        Expression::parse(text)?.holds([("status", status)])
+    }
+
+    #[test]
+    fn the_extensions_of_flux_are_there() {
+        let status = json!({"zones": ["a", "b", "b"], "ports": [{"port": 80}], "none": []});
+        for text in [
+            "sets.contains(status.zones, ['b', 'a']) && sets.contains([], [])",
+            "!sets.contains(status.zones, ['a', 'c']) && !sets.contains([], [1])",
+            "sets.contains(status.ports, [{'port': 80}])",
+            "sets.equivalent(status.zones, ['b', 'a']) && sets.equivalent([1, 2], [2u, 1.0])",
+            "!sets.equivalent(status.zones, ['a']) && !sets.equivalent(['a'], status.zones)",
+            "sets.intersects(status.zones, ['c', 'b']) && sets.intersects([[1], [2]], [[2.0]])",
+            "!sets.intersects(status.zones, ['c']) && !sets.intersects(status.zones, [])",
+            "status.zones.first().value() == 'a' && status.zones.last().value() == 'b'",
+            "!status.none.first().hasValue() && status.none.last().orValue(1) == 1",
+            "optional.unwrap([status.?gone, optional.of(1)]) == [1]",
+            "[status.zones[?0], status.zones[?9]].unwrapOpt() == ['a']",
+            "status.?zones.optMap(z, z.size()).or(optional.of(0)).value() == 3",
+            "status.zones.join('-').replace('b', 'cc').indexOf('cc') == 2",
+            "'%s:%d'.format([strings.quote('a'), status.ports[0].port]) == '\"a\":80'",
+            "base64.encode(base64.decode('aGk=')) == 'aGk=' && type(status.zones) == list",
+            "status.zones.map(z, z + z).exists_one(z, z.matches('^a+$'))",
+        ] {
+            assert_eq!(holds(text, &status), Ok(true), "{text}");
+        }
+        assert!(holds("sets.contains(status, ['a'])", &status).is_err());
+    }
+
+    #[test]
+    fn an_evaluation_ends_when_it_has_used_its_steps() {
+        let numbers: Vec<_> = (0..2000).collect();
+        let status = json!({"all": numbers, "text": "x".repeat(100_000)});
+        let doubling = format!("[[1]]{}.size() > 0", ".map(a, [a, a, a, a])".repeat(20));
+        for text in [
+            "status.all.all(a, status.all.all(b, status.all.all(c, a + b + c >= 0)))",
+            "status.all.exists(a, status.all.exists(b, false)) || true",
+            "status.all.map(a, status.text).size() > 0",
+            "status.all.all(a, a in status.all)",
+            "sets.equivalent(status.all, status.all)",
+            "status.text.replace('x', status.text) != ''",
+            "status.all.map(a, '').join(status.text) != ''",
+            &doubling,
+        ] {
+            let error = holds(text, &status).expect_err(text);
+            assert!(error.contains("more than 1000000 steps"), "{text}: {error}");
+        }
+        // Each evaluation has its own budget, and one pass over a long list is well within it.
+        let linear = "status.all.filter(a, a % 2 == 0).all(a, status.all[a] == a)";
+        assert_eq!(holds(linear, &status), Ok(true));
     }
 
     #[test]
