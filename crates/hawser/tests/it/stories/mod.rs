@@ -6,6 +6,7 @@ mod bad_input;
 mod buckets;
 mod charts;
 mod drift;
+mod git_access;
 mod helm;
 mod moves;
 mod order;
