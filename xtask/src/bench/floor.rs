@@ -32,7 +32,7 @@ pub async fn measure(crds_of: &Contender, units: usize) -> Result<Floor> {
     let fleet = Workload::new(&GitServer::start(), "fleet", units);
     fleet.create(&requests, false).await?;
     // The server has the same watches to feed as when a contender is measured.
-    let _observer = Observer::start(&cluster.client(), &fleet);
+    let _observer = Observer::start(&cluster.client(), fleet.units(), fleet.name);
     let changed = units / 2;
     let apply = |object: &Value| Write::apply(object, MANAGER);
 

@@ -4,33 +4,56 @@
 
 mod audit;
 mod floor;
+mod helm;
+mod meter;
 mod observer;
 mod phases;
 mod table;
 mod usage;
 mod workload;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::rig::{self, Contender};
+use crate::rig::{self, Contender, Helm};
+use table::Results;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Workload {
+    /// Overlays of one base in Git, each with its own Kustomization
+    Kustomize,
+    /// HelmReleases of one chart from an HTTP repository
+    Helm,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many overlays, each with its own Kustomization
+    /// What to deliver
+    #[arg(long, value_enum, default_value = "kustomize")]
+    workload: Workload,
+
+    /// How many Kustomizations or HelmReleases
     #[arg(long, default_value = "200", value_name = "N")]
     units: std::num::NonZeroUsize,
 
-    /// A directory with source-controller, kustomize-controller, and their CRDs in crds/
+    /// A directory with source-controller, kustomize-controller, helm-controller, and their CRDs in crds/
     #[arg(long, value_name = "DIR")]
     flux_bin: Option<PathBuf>,
 
     /// The binary to measure [default: a new release build]
     #[arg(long, value_name = "BIN")]
     hawser: Option<PathBuf>,
+
+    /// Also time bare `helm --wait`, four at a time. The Kustomize workload always has its floor
+    #[arg(long)]
+    floor: bool,
+
+    /// Put a second Flux in hawser's place, to see how much two runs differ
+    #[arg(long, requires = "flux_bin", conflicts_with = "hawser")]
+    flux_twice: bool,
 
     /// Keep the controllers' logs in this directory
     #[arg(long, value_name = "DIR")]
@@ -44,22 +67,60 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "the benchmark needs Linux's /proc, with its lists of children"
     );
     let flux = args.flux_bin.as_deref().map(Contender::flux).transpose()?;
-    let binary = rig::hawser_binary(args.hawser, "release")?;
-    let hawser = Contender::Hawser { binary };
+    let hawser = match &args.flux_bin {
+        Some(directory) if args.flux_twice => Contender::flux(directory)?,
+        _ => Contender::Hawser {
+            binary: rig::hawser_binary(args.hawser, "release")?,
+        },
+    };
     let scratch = TempDir::with_prefix("bench-")?;
     let (units, logs) = (args.units.get(), args.logs.as_deref());
     let logs = logs.unwrap_or(scratch.path());
-    rig::block_on(async {
-        let results = table::Results {
-            units,
-            hawser: phases::measure(&hawser, units, logs).await?,
-            floor: floor::measure(&hawser, units).await?,
-            flux: match &flux {
-                Some(flux) => Some(phases::measure(flux, units, logs).await?),
-                None => None,
-            },
-        };
-        print!("{results}");
-        Ok(ExitCode::from(u8::from(results.misses_a_target())))
-    })
+    match args.workload {
+        Workload::Kustomize => rig::block_on(kustomize(&hawser, flux.as_ref(), units, logs)),
+        Workload::Helm => rig::block_on(helm(&hawser, flux.as_ref(), units, logs, args.floor)),
+    }
+}
+
+async fn kustomize(
+    hawser: &Contender,
+    flux: Option<&Contender>,
+    units: usize,
+    logs: &Path,
+) -> Result<ExitCode> {
+    let results = Results {
+        rows: phases::ROWS,
+        units,
+        hawser: phases::measure(hawser, units, logs).await?,
+        floor: Some(floor::measure(hawser, units).await?),
+        flux: match flux {
+            Some(flux) => Some(phases::measure(flux, units, logs).await?),
+            None => None,
+        },
+    };
+    Ok(results.report())
+}
+
+async fn helm(
+    hawser: &Contender,
+    flux: Option<&Contender>,
+    units: usize,
+    logs: &Path,
+    with_floor: bool,
+) -> Result<ExitCode> {
+    let program = Helm::find().await?;
+    let results = Results {
+        rows: helm::ROWS,
+        units,
+        hawser: helm::measure(hawser, &program, units, logs).await?,
+        floor: match with_floor {
+            true => Some(helm::measure_floor(hawser, &program, units).await?),
+            false => None,
+        },
+        flux: match flux {
+            Some(flux) => Some(helm::measure(flux, &program, units, logs).await?),
+            None => None,
+        },
+    };
+    Ok(results.report())
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::workload::{BASE_MARK, IMAGE, UNIT_VERSION, Workload, unit_name};
+use super::workload::{BASE_MARK, IMAGE, unit_name};
 use crate::rig::Collection;
 
 const DEADLINE: Duration = Duration::from_secs(900);
@@ -49,14 +49,20 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn start(client: &Client, workload: &Workload) -> Self {
+    pub fn start(client: &Client, units: Collection, namespace: &str) -> Self {
         let (sender, seen) = watch::channel(Seen::default());
-        let units = Collection::new(UNIT_VERSION, "Kustomization", Some(workload.name));
-        let deployments = Collection::new("apps/v1", "Deployment", Some(workload.name));
+        let deployments = Collection::new("apps/v1", "Deployment", Some(namespace));
         let mut watches = JoinSet::new();
         watches.spawn(follow(client.clone(), units, sender.clone(), note_unit));
         watches.spawn(follow(client.clone(), deployments, sender, note_deployment));
         Self { seen, watches }
+    }
+
+    /// When all units are ready at the revision, and all Deployments have this version of the base.
+    pub async fn delivered(&mut self, all: usize, revision: &str, base: u32) -> Result<Instant> {
+        let holds = |seen: &Seen| seen.ready_at(revision) == all && seen.with_base(base) == all;
+        self.until(&format!("all units are ready at {revision}"), holds)
+            .await
     }
 
     /// When `holds` first does.
@@ -99,7 +105,12 @@ async fn follow<T: DeserializeOwned>(
 fn note_unit(seen: &mut Seen, Unit { metadata, status }: Unit) {
     let mut conditions = status.conditions.iter();
     let ready = conditions.any(|it| it.r#type == "Ready" && it.status == "True");
-    let revision = status.last_applied_revision.filter(|_| ready);
+    let chart = status
+        .history
+        .into_iter()
+        .next()
+        .and_then(|it| it.chart_version);
+    let revision = status.last_applied_revision.or(chart).filter(|_| ready);
     seen.ready_at.insert(metadata.name, revision);
 }
 
@@ -135,6 +146,13 @@ struct Unit {
 struct UnitStatus {
     last_applied_revision: Option<String>,
     conditions: Vec<Condition>,
+    history: Vec<Release>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Release {
+    chart_version: Option<String>,
 }
 
 #[derive(Deserialize)]

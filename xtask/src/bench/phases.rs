@@ -1,34 +1,21 @@
-//! Takes one contender through the benchmark's phases.
-//!
-//! A phase's clock starts with the controllers or with the announcement of a commit, and stops when
-//! a watch shows the result. Its CPU time and requests run on until the contender falls quiet, so
-//! that work which is put off still counts.
+//! Takes one contender through the phases of the Kustomize workload.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kube::Client;
 use testkit::GitServer;
 
-use super::audit::Audit;
+use super::floor::Floor;
+use super::meter::{Cost, Meter, USER};
 use super::observer::Observer;
-use super::usage::{PeakMemory, cpu_seconds};
+use super::table::{Measure, Row, Unit};
+use super::usage::PeakMemory;
 use super::workload::Workload;
 use crate::rig::{self, Contender, Launch, Requests, Write};
 
-const USER: &str = "contender";
 const CHAIN_LENGTH: usize = 10;
-const QUIET: Duration = Duration::from_secs(2);
-/// A restart may write nothing, so only silence shows its end. This outlasts Flux's retries.
-const QUIET_AFTER_RESTART: Duration = Duration::from_secs(12);
-
-#[derive(Clone, Copy, Default)]
-pub struct Cost {
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub requests: usize,
-}
 
 #[derive(Default)]
 pub struct Figures {
@@ -42,15 +29,12 @@ pub struct Figures {
 }
 
 struct Run {
-    name: &'static str,
     client: Client,
     requests: Requests,
     git: GitServer,
     fleet: Workload,
     observer: Observer,
-    audit: Audit,
-    processes: Vec<u32>,
-    cpu_counted: f64,
+    meter: Meter,
     figures: Figures,
 }
 
@@ -62,33 +46,33 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
     let revision = fleet.commit();
     fleet.create(&requests, false).await?;
     let mut run = Run {
-        name: contender.name(),
-        observer: Observer::start(&client, &fleet),
-        audit: Audit::open(&cluster.audit_log_path(), USER)?,
+        observer: Observer::start(&client, fleet.units(), fleet.name),
+        meter: Meter::open(&cluster, contender)?,
         client,
         requests,
         git,
         fleet,
-        processes: Vec::new(),
-        cpu_counted: 0.0,
         figures: Figures::default(),
     };
     let launch = Launch {
         kubeconfig: &cluster.kubeconfig_for(USER),
         logs,
         flags: &[],
-        requeue_dependency: "5s",
+        flux_flags: &["--concurrent=20", "--requeue-dependency=5s"],
+        source_flags: &[],
+        kustomize: true,
+        helm: None,
     };
-    run.audit.when_quiet(QUIET).await?;
+    run.meter.skip().await?;
 
     for restarted in [false, true] {
         let started = Instant::now();
         let mut controllers = contender.start(&launch)?;
-        (run.processes, run.cpu_counted) = (controllers.process_ids(), 0.0);
+        run.meter.follow(controllers.process_ids());
         let memory = PeakMemory::watch(controllers.process_ids());
         let phases = async {
             if restarted {
-                run.restart().await?;
+                run.figures.restart = run.meter.restart().await?;
                 run.chain().await
             } else {
                 run.cold_start(started, &revision).await?;
@@ -107,8 +91,11 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
 
 impl Run {
     async fn cold_start(&mut self, started: Instant, revision: &str) -> Result<()> {
-        let done = delivered(&mut self.observer, &self.fleet, revision, 1).await?;
-        self.figures.cold_start = self.cost("cold start", done - started, QUIET).await?;
+        let done = self
+            .observer
+            .delivered(self.fleet.units, revision, 1)
+            .await?;
+        self.figures.cold_start = self.meter.cost("cold start", done - started).await?;
         Ok(())
     }
 
@@ -120,23 +107,22 @@ impl Run {
             .observer
             .until("the overlay is live", |seen| seen.has_tag(unit, 2));
         self.figures.overlay_live_seconds = (live.await? - started).as_secs_f64();
-        let done = delivered(&mut self.observer, &self.fleet, &revision, 1).await?;
-        self.figures.overlay_reported = self.cost("one overlay", done - started, QUIET).await?;
+        let done = self
+            .observer
+            .delivered(self.fleet.units, &revision, 1)
+            .await?;
+        self.figures.overlay_reported = self.meter.cost("one overlay", done - started).await?;
         Ok(())
     }
 
     async fn change_base(&mut self) -> Result<()> {
         self.fleet.set_base(2);
         let (revision, started) = self.publish(&self.fleet).await?;
-        let done = delivered(&mut self.observer, &self.fleet, &revision, 2).await?;
-        self.figures.base = self.cost("base", done - started, QUIET).await?;
-        Ok(())
-    }
-
-    async fn restart(&mut self) -> Result<()> {
-        let cost = self.cost("restart", Duration::ZERO, QUIET_AFTER_RESTART);
-        self.figures.restart = cost.await?;
-        ensure!(self.figures.restart.requests > 0, "nothing has restarted");
+        let done = self
+            .observer
+            .delivered(self.fleet.units, &revision, 2)
+            .await?;
+        self.figures.base = self.meter.cost("base", done - started).await?;
         Ok(())
     }
 
@@ -145,15 +131,14 @@ impl Run {
         let chain = Workload::new(&self.git, "chain", CHAIN_LENGTH);
         let revision = chain.commit();
         chain.create(&self.requests, true).await?;
-        let mut observer = Observer::start(&self.client, &chain);
-        delivered(&mut observer, &chain, &revision, 1).await?;
-        self.audit.when_quiet(QUIET).await?;
-        self.cpu_counted = cpu_seconds(&self.processes);
+        let mut observer = Observer::start(&self.client, chain.units(), chain.name);
+        observer.delivered(chain.units, &revision, 1).await?;
+        self.meter.skip().await?;
 
         chain.set_base(2);
         let (revision, started) = self.publish(&chain).await?;
-        let done = delivered(&mut observer, &chain, &revision, 2).await?;
-        self.figures.chain = self.cost("chain", done - started, QUIET).await?;
+        let done = observer.delivered(chain.units, &revision, 2).await?;
+        self.figures.chain = self.meter.cost("chain", done - started).await?;
         Ok(())
     }
 
@@ -164,37 +149,57 @@ impl Run {
         self.requests.send(announcement).await?;
         Ok((revision, started))
     }
-
-    async fn cost(&mut self, phase: &str, took: Duration, quiet: Duration) -> Result<Cost> {
-        let tally = self.audit.when_quiet(quiet).await?;
-        let before = std::mem::replace(&mut self.cpu_counted, cpu_seconds(&self.processes));
-        let cost = Cost {
-            seconds: took.as_secs_f64(),
-            cpu_seconds: self.cpu_counted - before,
-            requests: tally.values().sum(),
-        };
-        let kinds: Vec<_> = tally
-            .iter()
-            .map(|(what, n)| format!("{n} {what}"))
-            .collect();
-        let (name, cpu) = (self.name, cost.cpu_seconds);
-        eprintln!("{name}, {phase}: {cpu:.2} CPU-s; {}", kinds.join(", "));
-        Ok(cost)
-    }
 }
 
-/// When every unit is ready at the revision, and every Deployment has this version of the base.
-async fn delivered(
-    observer: &mut Observer,
-    workload: &Workload,
-    revision: &str,
-    base: u32,
-) -> Result<Instant> {
-    let all = workload.units;
-    let what = format!("all units are ready at {revision}");
-    observer
-        .until(&what, |seen| {
-            seen.ready_at(revision) == all && seen.with_base(base) == all
-        })
-        .await
-}
+pub const ROWS: &[Row<Figures, Floor>] = &[
+    Row {
+        phase: "Cold start until all are ready",
+        measures: &[
+            Measure(Unit::Seconds, |it| it.cold_start.seconds, 4.0),
+            Measure(Unit::Cpu, |it| it.cold_start.cpu_seconds, 20.0),
+        ],
+        floor: Some(|it| it.cold_start),
+    },
+    Row {
+        phase: "One overlay changes: it is live",
+        measures: &[Measure(Unit::Seconds, |it| it.overlay_live_seconds, 40.0)],
+        floor: None,
+    },
+    Row {
+        phase: "... and all units report the commit",
+        measures: &[
+            Measure(Unit::Seconds, |it| it.overlay_reported.seconds, 25.0),
+            Measure(Unit::Cpu, |it| it.overlay_reported.cpu_seconds, 50.0),
+            Measure(
+                Unit::Requests,
+                |it| it.overlay_reported.requests as f64,
+                15.0,
+            ),
+        ],
+        floor: Some(|it| it.overlay_reported),
+    },
+    Row {
+        phase: "The base changes: all are live and ready",
+        measures: &[Measure(Unit::Seconds, |it| it.base.seconds, 12.0)],
+        floor: Some(|it| it.base),
+    },
+    Row {
+        phase: "A commit to all of a `dependsOn` chain of ten",
+        measures: &[Measure(Unit::Seconds, |it| it.chain.seconds, 50.0)],
+        floor: None,
+    },
+    Row {
+        phase: "Restart with an empty disk",
+        measures: &[Measure(
+            Unit::Requests,
+            |it| it.restart.requests as f64,
+            40.0,
+        )],
+        floor: None,
+    },
+    Row {
+        phase: "Peak memory",
+        measures: &[Measure(Unit::Memory, |it| it.peak_mebibytes, 5.0)],
+        floor: None,
+    },
+];

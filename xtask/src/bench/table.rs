@@ -1,19 +1,19 @@
 //! Prints the figures as Markdown, and judges them against the targets.
 
 use std::fmt;
+use std::process::ExitCode;
 
-use super::floor::Floor;
-use super::phases::Figures;
-
-pub struct Results {
+/// A workload's figures `F` for each contender, and those of its floor `L`.
+pub struct Results<F: 'static, L: 'static> {
+    pub rows: &'static [Row<F, L>],
     pub units: usize,
-    pub hawser: Figures,
-    pub flux: Option<Figures>,
-    pub floor: Floor,
+    pub hawser: F,
+    pub flux: Option<F>,
+    pub floor: Option<L>,
 }
 
 #[derive(Clone, Copy)]
-enum Unit {
+pub enum Unit {
     Seconds,
     Cpu,
     Requests,
@@ -21,66 +21,13 @@ enum Unit {
 }
 
 /// A figure, and how many times smaller than Flux's it is to be.
-struct Measure(Unit, fn(&Figures) -> f64, f64);
+pub struct Measure<F>(pub Unit, pub fn(&F) -> f64, pub f64);
 
-struct Row {
-    phase: &'static str,
-    measures: &'static [Measure],
-    floor: Option<fn(&Floor) -> f64>,
+pub struct Row<F: 'static, L> {
+    pub phase: &'static str,
+    pub measures: &'static [Measure<F>],
+    pub floor: Option<fn(&L) -> f64>,
 }
-
-const ROWS: &[Row] = &[
-    Row {
-        phase: "Cold start until all are ready",
-        measures: &[
-            Measure(Unit::Seconds, |it| it.cold_start.seconds, 4.0),
-            Measure(Unit::Cpu, |it| it.cold_start.cpu_seconds, 20.0),
-        ],
-        floor: Some(|it| it.cold_start),
-    },
-    Row {
-        phase: "One overlay changes: it is live",
-        measures: &[Measure(Unit::Seconds, |it| it.overlay_live_seconds, 40.0)],
-        floor: None,
-    },
-    Row {
-        phase: "... and all units report the commit",
-        measures: &[
-            Measure(Unit::Seconds, |it| it.overlay_reported.seconds, 25.0),
-            Measure(Unit::Cpu, |it| it.overlay_reported.cpu_seconds, 50.0),
-            Measure(
-                Unit::Requests,
-                |it| it.overlay_reported.requests as f64,
-                15.0,
-            ),
-        ],
-        floor: Some(|it| it.overlay_reported),
-    },
-    Row {
-        phase: "The base changes: all are live and ready",
-        measures: &[Measure(Unit::Seconds, |it| it.base.seconds, 12.0)],
-        floor: Some(|it| it.base),
-    },
-    Row {
-        phase: "A commit to all of a `dependsOn` chain of ten",
-        measures: &[Measure(Unit::Seconds, |it| it.chain.seconds, 50.0)],
-        floor: None,
-    },
-    Row {
-        phase: "Restart with an empty disk",
-        measures: &[Measure(
-            Unit::Requests,
-            |it| it.restart.requests as f64,
-            40.0,
-        )],
-        floor: None,
-    },
-    Row {
-        phase: "Peak memory",
-        measures: &[Measure(Unit::Memory, |it| it.peak_mebibytes, 5.0)],
-        floor: None,
-    },
-];
 
 impl Unit {
     fn show(self, value: f64) -> String {
@@ -93,22 +40,25 @@ impl Unit {
     }
 }
 
-impl Results {
-    fn ratio(&self, Measure(_, figure, _): &Measure) -> Option<f64> {
+impl<F, L> Results<F, L> {
+    fn ratio(&self, Measure(_, figure, _): &Measure<F>) -> Option<f64> {
         Some(figure(self.flux.as_ref()?) / figure(&self.hawser))
     }
 
-    fn is_met(&self, measure: &Measure) -> Option<bool> {
+    fn is_met(&self, measure: &Measure<F>) -> Option<bool> {
         self.ratio(measure).map(|ratio| ratio >= measure.2)
     }
 
-    pub fn misses_a_target(&self) -> bool {
-        let mut measures = ROWS.iter().flat_map(|row| row.measures);
-        measures.any(|measure| self.is_met(measure) == Some(false))
+    /// Prints the table. Fails with 1 if a target is missed.
+    pub fn report(&self) -> ExitCode {
+        print!("{self}");
+        let mut measures = self.rows.iter().flat_map(|row| row.measures);
+        let missed = measures.any(|measure| self.is_met(measure) == Some(false));
+        ExitCode::from(u8::from(missed))
     }
 }
 
-impl fmt::Display for Results {
+impl<F, L> fmt::Display for Results<F, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cores = std::thread::available_parallelism().map_or(0, usize::from);
         writeln!(f, "{} units on {cores} cores.\n", self.units)?;
@@ -117,15 +67,15 @@ impl fmt::Display for Results {
             "| Phase | Flux | hawser | Floor | Flux / hawser | Target | Met |"
         )?;
         writeln!(f, "|---|---|---|---|---|---|---|")?;
-        for row in ROWS {
-            let cell = |show: &dyn Fn(&Measure) -> Option<String>| {
+        for row in self.rows {
+            let cell = |show: &dyn Fn(&Measure<F>) -> Option<String>| {
                 let parts: Vec<_> = row.measures.iter().filter_map(show).collect();
                 parts.join(", ")
             };
-            let figures = |of: Option<&Figures>| {
-                cell(&|Measure(unit, figure, _)| Some(unit.show(figure(of?))))
-            };
-            let floor = row.floor.map(|of| Unit::Seconds.show(of(&self.floor)));
+            let figures =
+                |of: Option<&F>| cell(&|Measure(unit, figure, _)| Some(unit.show(figure(of?))));
+            let floor = row.floor.zip(self.floor.as_ref());
+            let floor = floor.map(|(of, floor)| Unit::Seconds.show(of(floor)));
             let cells = [
                 row.phase.to_owned(),
                 figures(self.flux.as_ref()),

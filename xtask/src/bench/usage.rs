@@ -21,6 +21,10 @@ pub fn cpu_seconds(processes: &[u32]) -> f64 {
     processes.iter().map(of).sum()
 }
 
+pub fn resident_mebibytes(processes: &[u32]) -> f64 {
+    processes.iter().copied().map(resident_kib).sum::<u64>() as f64 / 1024.0
+}
+
 /// Samples the resident memory of all the processes at once.
 pub struct PeakMemory {
     stop: mpsc::Sender<()>,

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testkit::{GitServer, Repository};
 
-use crate::rig::{Requests, Write, yaml_stream};
+use crate::rig::{Collection, Requests, Write, yaml_stream};
 
 pub const IMAGE: &str = "example.com/web";
-pub const UNIT_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
+const UNIT_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 /// The pod annotation that a change to the base sets.
 pub const BASE_MARK: &str = "example.com/base";
 
@@ -82,6 +82,10 @@ impl Workload {
         })
     }
 
+    pub fn units(&self) -> Collection {
+        Collection::new(UNIT_VERSION, "Kustomization", Some(self.name))
+    }
+
     pub fn unit(&self, unit: usize) -> Value {
         let name = unit_name(unit);
         json!({
@@ -118,12 +122,13 @@ pub fn unit_name(unit: usize) -> String {
     format!("app{unit:03}")
 }
 
-fn file_name(object: &Value) -> String {
+pub fn file_name(object: &Value) -> String {
     let kind = object["kind"].as_str().unwrap_or_default();
     format!("{}.yaml", kind.to_lowercase())
 }
 
-fn base(prefix: &str, unit: Option<&str>, version: u32, tag: u32) -> [Value; 4] {
+/// The four objects of a unit, the Deployment first.
+pub fn base(prefix: &str, unit: Option<&str>, version: u32, tag: u32) -> [Value; 4] {
     let name = format!("{prefix}web");
     let mut labels = json!({"app": "web"});
     if let Some(unit) = unit {

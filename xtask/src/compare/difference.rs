@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::snapshot::Snapshot;
+use super::snapshot::{INVENTORY_ORDER, Snapshot};
 use crate::rig::parse_yaml;
 
 const SHOWN_CHARACTERS: usize = 500;
@@ -45,6 +45,10 @@ fn descend(
                 descend(field, '.', flux.get(key), hawser.get(key), found);
             }
         }
+        // An entry that one side lacks is a difference in the inventory itself.
+        (Some(Value::Array(flux)), Some(Value::Array(hawser)))
+            if field.ends_with(INVENTORY_ORDER)
+                && shared(flux, hawser).eq(shared(hawser, flux)) => {}
         _ => found.push(Difference {
             field,
             flux: flux.cloned(),
@@ -52,6 +56,10 @@ fn descend(
             note: None,
         }),
     }
+}
+
+fn shared<'a>(own: &'a [Value], other: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+    own.iter().filter(|entry| other.contains(entry))
 }
 
 impl fmt::Display for Difference {
@@ -88,7 +96,8 @@ impl Intended {
     }
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
+/// In the pattern, `*` stands for any text.
+pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else {
         return pattern == text;
     };
@@ -113,6 +122,15 @@ mod tests {
             fields.collect::<Vec<_>>(),
             ["A/a data.w", "A/a data.x", "A/a data.y", "A/b"]
         );
+    }
+
+    #[test]
+    fn the_order_of_an_inventory_counts_among_the_entries_of_both_sides() {
+        let snapshot = |order| Snapshot::from([("A/a".into(), json!({INVENTORY_ORDER: order}))]);
+        for (hawser, differences) in [(["a", "x", "c"], 0), (["c", "x", "a"], 1)] {
+            let found = between(&snapshot(["a", "b", "c"]), &snapshot(hawser));
+            assert_eq!(found.len(), differences, "{hawser:?}");
+        }
     }
 
     #[test]

@@ -95,18 +95,30 @@
 - scenario: "never-ready"
   field: "Kustomization/homeless history.*"
   reason: An object with no namespace is refused before the apply, which history records.
-- scenario: "stages"
-  field: "Kustomization/app inventoryOrder"
-  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
-- scenario: "never-ready"
-  field: "Kustomization/lost inventoryOrder"
-  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
-- scenario: "service-account"
-  field: "Kustomization/app inventoryOrder"
-  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
-- scenario: "service-account"
-  field: "Kustomization/nobody inventoryOrder"
-  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
-- scenario: "substitution"
-  field: "Kustomization/app inventoryOrder"
-  reason: The inventory is saved before the apply, so that a crash leaves no orphan.
+- scenario: "helm-*"
+  field: "HelmRepository/* finalizers"
+  reason: hawser stores no artifact, so it has nothing to clean up.
+- scenario: "helm-*"
+  field: "HelmChart/* finalizers"
+  reason: hawser stores no artifact, so it has nothing to clean up.
+- scenario: "helm-*"
+  field: "* helmManagers"
+  reason: hawser runs the helm program, whose field manager is always `helm`. The fields are compared.
+- scenario: "helm-equal"
+  field: "Secret/sh.helm.release.v1.*.v2"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-equal"
+  field: "Secret/sh.helm.release.v1.*.v1 *status"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-equal"
+  field: "HelmRelease/* history.*"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-equal"
+  field: "HelmRelease/* conditions.Re*"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-equal"
+  field: "HelmRelease/* lastAttemptedReleaseAction"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-equal"
+  field: "ConfigMap/by-hand *helm.toolkit.fluxcd.io/name*"
+  reason: hawser adopts a release with the same chart and values, and makes no new revision.

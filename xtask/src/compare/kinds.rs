@@ -11,8 +11,16 @@ pub struct Kind {
     namespaced: bool,
 }
 
-pub const UNIT: Kind = namespaced("Kustomization", "kustomize.toolkit.fluxcd.io/v1");
-pub const SOURCE: Kind = namespaced("GitRepository", "source.toolkit.fluxcd.io/v1");
+pub const UNITS: &[Kind] = &[
+    namespaced("Kustomization", "kustomize.toolkit.fluxcd.io/v1"),
+    namespaced("HelmRelease", "helm.toolkit.fluxcd.io/v2"),
+];
+pub const REPOSITORIES: &[Kind] = &[
+    namespaced("GitRepository", SOURCE),
+    namespaced("HelmRepository", SOURCE),
+];
+pub const CHARTS: &[Kind] = &[namespaced("HelmChart", SOURCE)];
+const SOURCE: &str = "source.toolkit.fluxcd.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// The kinds that units deliver. Each scenario has a `Widget` of its own, if it defines one.
@@ -57,7 +65,12 @@ impl Kind {
     pub fn collection(&self, scenario: &str, namespace: &str) -> Collection {
         let api_version = self.api_version.replace("__NS__", scenario);
         let namespace = self.namespaced.then_some(namespace);
-        Collection::new(&api_version, self.name, namespace)
+        let all = Collection::new(&api_version, self.name, namespace);
+        match self.name {
+            // Those of the controllers are large.
+            "CustomResourceDefinition" => all.named(&format!("widgets.{scenario}.example.com")),
+            _ => all,
+        }
     }
 
     pub fn is_namespaced(&self) -> bool {
@@ -69,14 +82,16 @@ impl Kind {
 pub struct Place {
     pub namespace: String,
     pub url: String,
+    pub charts_url: String,
 }
 
 impl Place {
     /// The whole object that `Kind/name` and a merge patch over its defaults stand for.
     pub fn object(&self, id: &str, patch: &Value) -> Result<Value> {
         let (kind, name) = id.split_once('/').unwrap_or((id, ""));
-        let known = DELIVERED.iter().chain([&UNIT, &SOURCE]);
-        let kind = { known }
+        let kind = [DELIVERED, UNITS, REPOSITORIES, CHARTS]
+            .into_iter()
+            .flatten()
             .find(|it| it.name == kind)
             .with_context(|| format!("{id}: add this kind to kinds.rs"))?;
         let mut object = json!({
@@ -105,6 +120,15 @@ impl Place {
                 "prune": true,
                 "path": format!("./{name}"),
                 "sourceRef": {"kind": "GitRepository", "name": "repo"},
+            }),
+            "HelmRepository" => json!({"interval": "10m", "url": self.charts_url}),
+            "HelmRelease" => json!({
+                "interval": "10m",
+                "timeout": "1m",
+                "chart": {"spec": {
+                    "chart": "app",
+                    "sourceRef": {"kind": "HelmRepository", "name": "charts"},
+                }},
             }),
             "Deployment" => json!({
                 "selector": {"matchLabels": {"app": name}},
@@ -139,7 +163,7 @@ impl Place {
     }
 }
 
-fn merge(target: &mut Value, patch: &Value) {
+pub fn merge(target: &mut Value, patch: &Value) {
     match (target, patch) {
         (Value::Object(target), Value::Object(patch)) => {
             for (key, value) in patch {

@@ -6,12 +6,15 @@
 mod difference;
 mod kinds;
 mod play;
+mod progress;
+mod release;
 mod scenario;
 mod side;
 mod snapshot;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -20,8 +23,8 @@ use futures::{StreamExt, stream};
 use tempfile::TempDir;
 use testkit::GitServer;
 
-use crate::rig::{self, Contender, Launch};
-use difference::Intended;
+use crate::rig::{self, Contender, Helm, Launch};
+use difference::{Intended, matches};
 use play::{Outcome, Stage};
 use scenario::Scenario;
 
@@ -33,13 +36,21 @@ const FLAGS: &[&str] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A directory with source-controller, kustomize-controller, flux, and their CRDs in crds/
+    /// A directory with source-controller, kustomize-controller, helm-controller, flux, and their CRDs in crds/
     #[arg(long, value_name = "DIR")]
     flux_bin: PathBuf,
 
-    /// Play only these scenarios, with commas between
+    /// Play only these scenarios, with commas between. `*` stands for any text, as in 'helm-*'
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
+
+    /// Leave out these scenarios
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    skip: Vec<String>,
+
+    /// Check the scenarios themselves: a second Flux takes hawser's place, and nothing may differ
+    #[arg(long, conflicts_with = "hawser")]
+    flux_twice: bool,
 
     /// The binary to compare [default: a new debug build]
     #[arg(long, value_name = "BIN")]
@@ -57,19 +68,27 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut scenarios = Scenario::all()?;
     let names: Vec<_> = scenarios.iter().map(|it| it.name.clone()).collect();
-    for name in &args.only {
-        let known = names.join(", ");
-        ensure!(names.contains(name), "no scenario '{name}'; try: {known}");
+    for pattern in args.only.iter().chain(&args.skip) {
+        let (found, known) = (
+            names.iter().any(|it| matches(pattern, it)),
+            names.join(", "),
+        );
+        ensure!(found, "no scenario '{pattern}'; try: {known}");
     }
-    scenarios.retain(|it| args.only.is_empty() || args.only.contains(&it.name));
+    scenarios.retain(|scenario| {
+        let is_in = |patterns: &[String]| patterns.iter().any(|it| matches(it, &scenario.name));
+        (args.only.is_empty() || is_in(&args.only)) && !is_in(&args.skip)
+    });
+    // The long ones go first, so that none is left to play alone.
+    scenarios.sort_by_key(|scenario| Reverse(scenario.steps.len()));
     let flux = Contender::flux(&args.flux_bin)?;
-    let binary = rig::hawser_binary(args.hawser.clone(), "dev")?;
-    rig::block_on(compare(
-        &args,
-        &scenarios,
-        flux,
-        Contender::Hawser { binary },
-    ))
+    let hawser = match args.flux_twice {
+        true => Contender::flux(&args.flux_bin)?,
+        false => Contender::Hawser {
+            binary: rig::hawser_binary(args.hawser.clone(), "dev")?,
+        },
+    };
+    rig::block_on(compare(&args, &scenarios, flux, hawser))
 }
 
 async fn compare(
@@ -82,23 +101,39 @@ async fn compare(
     let scratch = TempDir::with_prefix("compare-")?;
     let (flux_cluster, hawser_cluster) =
         tokio::try_join!(rig::cluster_for(&flux), rig::cluster_for(&hawser))?;
-    let start = |contender: &Contender, cluster: &local::ControlPlane| {
+    let helm = match scenarios.iter().any(Scenario::has_charts) {
+        true => Some(Helm::find().await?),
+        false => None,
+    };
+    let start = |contender: &Contender, cluster: &local::ControlPlane, logs: &Path| {
         contender.start(&Launch {
             kubeconfig: &cluster.kubeconfig_path(),
-            logs: args.logs.as_deref().unwrap_or(scratch.path()),
+            logs,
             flags: FLAGS,
-            requeue_dependency: "2s",
+            flux_flags: &["--concurrent=20", "--requeue-dependency=2s"],
+            source_flags: &[],
+            kustomize: true,
+            helm: helm.as_ref(),
         })
     };
-    let mut flux_controllers = start(&flux, &flux_cluster)?;
-    let mut hawser_controller = start(&hawser, &hawser_cluster)?;
+    let logs = args.logs.as_deref().unwrap_or(scratch.path());
+    let mut flux_controllers = start(&flux, &flux_cluster, logs)?;
+    let own_logs = args.flux_twice.then(|| logs.join("second"));
+    let own_logs = own_logs.as_deref().unwrap_or(logs);
+    let mut hawser_controller = start(&hawser, &hawser_cluster, own_logs)?;
     let stage = Stage {
         flux: &flux_cluster,
         hawser: &hawser_cluster,
+        flux_twice: args.flux_twice,
+        helm: helm.as_ref(),
         git: GitServer::start(),
         flux_cli: std::path::absolute(args.flux_bin.join("flux"))?,
         home: scratch.path(),
-        intended: Intended::all()?,
+        intended: if args.flux_twice {
+            Vec::new()
+        } else {
+            Intended::all()?
+        },
     };
     let played = stream::iter(scenarios)
         .map(async |scenario| {

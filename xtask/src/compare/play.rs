@@ -10,14 +10,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use local::ControlPlane;
 use serde_json::{Value, json};
-use testkit::{GitServer, Repository};
+use testkit::{ChartRepository, GitServer, Repository};
 use tools::Run;
 
 use super::difference::{self, Difference, Intended};
 use super::kinds::Place;
+use super::progress::{is_behind_its_chart, is_busy, is_wholly_ready};
 use super::scenario::{Scenario, Step, file_text};
 use super::side::{POLL, Reconciled, Side, is_unit};
 use super::snapshot::{Snapshot, condition, items, text};
+use crate::rig::Helm;
 
 /// Flux's shortest health timeout is 30 s, and it may have several passes queued.
 const FLUX_DEADLINE: Duration = Duration::from_secs(150);
@@ -31,6 +33,9 @@ const FEWEST_LOOKS: u32 = 3;
 pub struct Stage<'a> {
     pub flux: &'a ControlPlane,
     pub hawser: &'a ControlPlane,
+    /// Whether a second Flux stands in for hawser.
+    pub flux_twice: bool,
+    pub helm: Option<&'a Helm>,
     pub git: GitServer,
     pub flux_cli: PathBuf,
     pub home: &'a Path,
@@ -69,9 +74,12 @@ impl Stage<'_> {
     async fn play_steps(&self, scenario: &Scenario, outcome: &mut Outcome) -> Result<()> {
         let repository = self.git.repository(&scenario.name);
         let first_commit = repository.commit("Begin");
+        let charts = ChartRepository::start();
+        let mut has_published = false;
         let place = Place {
             namespace: scenario.name.clone(),
             url: repository.url(),
+            charts_url: charts.url(),
         };
         let mut flux = Side::enter(self.flux, &place).await?;
         let mut hawser = Side::enter(self.hawser, &place).await?;
@@ -80,14 +88,22 @@ impl Stage<'_> {
             if index == 0 {
                 step.apply.entry("GitRepository/repo").or_insert(json!({}));
             }
+            if !has_published && step.charts.iter().any(|chart| chart.path.is_none()) {
+                has_published = true;
+                step.apply
+                    .entry("HelmRepository/charts")
+                    .or_insert(json!({}));
+            }
             let played = async {
+                publish_charts(&charts, &repository, &step, &place)?;
                 change_repository(&repository, &step, &place)?;
                 let token = format!("step-{index}");
                 let written = step.apply.keys().chain(step.patch.keys());
-                let touches = written.chain(&step.delete).any(|id| !is_unit(id));
+                let touches =
+                    written.chain(&step.delete).any(|id| !is_unit(id)) || !step.helm.is_empty();
                 let (on_flux, on_hawser) = tokio::join!(
-                    flux.act(&step, &token, true),
-                    hawser.act(&step, &token, touches)
+                    flux.act(&step, &token, true, self.helm),
+                    hawser.act(&step, &token, touches || self.flux_twice, self.helm)
                 );
                 on_flux.context("on Flux's side")?;
                 on_hawser.context("on hawser's side")?;
@@ -115,12 +131,15 @@ impl Stage<'_> {
         outcome: &mut Outcome,
     ) -> Result<Vec<Difference>> {
         let mut oracle = settled_snapshot(flux, step).await?;
+        if self.flux_twice {
+            settled_snapshot(hawser, step).await?;
+        }
         let (started, mut agreed_before) = (Instant::now(), false);
         let mut looks = 0;
         loop {
             looks += 1;
             let reconciled = hawser.reconciled().await?;
-            let busy = reconciled.iter().find(|(id, it)| hawser.is_busy(id, it));
+            let busy = reconciled.iter().find(|(_, it)| is_busy(it));
             let mut found = difference::between(&oracle, &hawser.snapshot(&reconciled).await?);
             let mut rows = Vec::new();
             found.retain_mut(|difference| {
@@ -209,6 +228,25 @@ impl Stage<'_> {
     }
 }
 
+fn publish_charts(
+    charts: &ChartRepository,
+    repository: &Repository,
+    step: &Step,
+    place: &Place,
+) -> Result<()> {
+    for new in &step.charts {
+        let chart = new.build(place)?;
+        let Some(directory) = &new.path else {
+            charts.add(&chart);
+            continue;
+        };
+        for (path, content) in &chart.files {
+            repository.write(&format!("{directory}/{path}"), content);
+        }
+    }
+    Ok(())
+}
+
 fn change_repository(repository: &Repository, step: &Step, place: &Place) -> Result<()> {
     let run = |commands: &[String]| {
         for command in commands {
@@ -222,7 +260,7 @@ fn change_repository(repository: &Repository, step: &Step, place: &Place) -> Res
             None => repository.remove(path),
         };
     }
-    if !step.commit.is_empty() {
+    if !step.commit.is_empty() || step.charts.iter().any(|chart| chart.path.is_some()) {
         repository.commit(&step.name);
     }
     if !step.git.is_empty() {
@@ -235,7 +273,7 @@ fn change_repository(repository: &Repository, step: &Step, place: &Place) -> Res
 
 /// Waits until Flux is idle and reports what the step expects.
 async fn settled_snapshot(flux: &mut Side<'_>, step: &Step) -> Result<Snapshot> {
-    let deadline = Instant::now() + FLUX_DEADLINE;
+    let started = Instant::now();
     loop {
         let reconciled = flux.reconciled().await?;
         let as_expected = |id: &String, object: &Value| {
@@ -245,26 +283,18 @@ async fn settled_snapshot(flux: &mut Side<'_>, step: &Step) -> Result<Snapshot> 
                 None => is_wholly_ready(object) || object["spec"]["suspend"] == true,
             }
         };
+        let is_due = |object| is_busy(object) || is_behind_its_chart(object, &reconciled);
         let mut all = reconciled.iter();
-        match all.find(|(id, it)| flux.is_busy(id, it) || !as_expected(id, it)) {
+        match all.find(|(id, it)| is_due(it) || !as_expected(id, it)) {
             None => return flux.snapshot(&reconciled).await,
-            Some((id, object)) if Instant::now() > deadline => bail!(
+            Some((id, object)) if started.elapsed() > FLUX_DEADLINE => bail!(
                 "Flux does not do as the scenario expects: {id} has {}",
-                condition(object, "Ready")
+                object["status"]["conditions"]
             ),
-            Some(_) => tokio::time::sleep(POLL).await,
+            // On a busy machine, looking often only slows Flux down.
+            Some(_) => tokio::time::sleep((started.elapsed() / 4).clamp(POLL, 4 * POLL)).await,
         }
     }
-}
-
-/// Flux writes the conditions first, and the rest of the status in a later request.
-fn is_wholly_ready(object: &Value) -> bool {
-    let (status, ready) = (&object["status"], condition(object, "Ready"));
-    let revision = status["lastAppliedRevision"].as_str();
-    let revision = revision.or(status["artifact"]["revision"].as_str());
-    ready["status"] == "True"
-        && status["observedGeneration"] == object["metadata"]["generation"]
-        && revision.is_some_and(|it| text(&ready["message"]).contains(it))
 }
 
 fn ready_message(reconciled: &Reconciled, field: &str) -> Option<String> {

@@ -4,13 +4,18 @@
 //! `__FIRST__`) and the GitRepository `repo`. Other namespaces and cluster-wide objects are named
 //! `__NS__--something`. An object is written as `Kind/name: patch`, a merge patch over the defaults in
 //! [`super::kinds`]; the Kustomization `app`, for one, follows `./app` in `repo` and prunes.
+//!
+//! It also has a chart repository (`__CHARTS__`). Publishing a chart there creates the HelmRepository
+//! `charts`, whose latest `app` a HelmRelease installs unless it says otherwise. Every chart has the
+//! files in `chart/`. Flux may act between two writes, so no step changes both a chart and its release.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use testkit::Chart;
 
 use super::kinds::Place;
 use crate::rig::{parse_yaml, yaml_stream};
@@ -24,12 +29,13 @@ pub struct Scenario {
     pub steps: Vec<Value>,
 }
 
-/// The parts happen in the order of these fields, except that Kustomizations are
+/// The parts happen in the order of these fields, except that units are
 /// written only once the sources have seen the commit.
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub struct Step {
     pub name: String,
+    pub charts: Vec<NewChart>,
     /// Git commands to run before the commit.
     pub before: Vec<String>,
     /// By path: text, objects by `Kind/name`, any other YAML, or null to remove it.
@@ -43,6 +49,10 @@ pub struct Step {
     /// The field manager of `apply` and `patch`.
     pub manager: Option<String>,
     pub delete: Vec<String>,
+    /// Arguments for the `helm` program.
+    pub helm: Vec<String>,
+    /// The status to write into release Secrets, as a Helm that was killed leaves them.
+    pub stored: BTreeMap<String, String>,
     /// Arguments for Flux's CLI, and texts that it must print. Nothing else announces such a step.
     pub flux: Map<String, Value>,
     /// The reason that Flux gives for each unit or source that is not ready after this step.
@@ -50,9 +60,49 @@ pub struct Step {
     pub failing: BTreeMap<String, String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewChart {
+    /// The default is `app`.
+    name: Option<String>,
+    version: String,
+    /// Where it goes in the step's commit, instead of into the chart repository.
+    pub path: Option<String>,
+    /// Further files, written as in [`Step::commit`].
+    #[serde(default)]
+    files: Map<String, Value>,
+}
+
+impl NewChart {
+    pub fn build(&self, place: &Place) -> Result<Chart> {
+        let metadata = json!({
+            "apiVersion": "v2",
+            "name": self.name.as_deref().unwrap_or("app"),
+            "version": self.version,
+            "appVersion": format!("v{}", self.version),
+        });
+        let common = Chart::from_directory(data_directory("chart"));
+        let mut chart = common.file("Chart.yaml", yaml_stream([metadata]));
+        for (path, content) in &self.files {
+            chart = chart.file(path, file_text(content, place)?.unwrap_or_default());
+        }
+        Ok(chart)
+    }
+}
+
+fn data_directory(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("src/compare")
+        .join(name)
+}
+
 impl Scenario {
+    pub fn has_charts(&self) -> bool {
+        self.steps.iter().any(|step| step["charts"].is_array())
+    }
+
     pub fn all() -> Result<Vec<Self>> {
-        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/compare/scenarios");
+        let directory = data_directory("scenarios");
         let files = std::fs::read_dir(directory)?.map(|entry| Ok(entry?.path()));
         let mut files = files.collect::<Result<Vec<_>>>()?;
         files.sort();
@@ -73,6 +123,7 @@ impl Step {
             .to_string()
             .replace("__NS__", &place.namespace)
             .replace("__URL__", &place.url)
+            .replace("__CHARTS__", &place.charts_url)
             .replace("__FIRST__", first_commit);
         serde_json::from_str(&text).with_context(|| format!("in the step {}", step["name"]))
     }
@@ -104,9 +155,13 @@ mod tests {
             let place = Place {
                 namespace: name,
                 url: "http://127.0.0.1/repo.git".into(),
+                charts_url: "http://127.0.0.1".into(),
             };
             for step in &scenario.steps {
                 let step = Step::read(step, &place, "0").unwrap();
+                for chart in &step.charts {
+                    chart.build(&place).unwrap();
+                }
                 for content in step.commit.values() {
                     file_text(content, &place).unwrap();
                 }

@@ -1,17 +1,19 @@
 //! One scenario's part of one cluster: acts out steps there, and reads what came of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::kinds::{DELIVERED, Kind, Place, SOURCE, UNIT};
+use super::kinds::{CHARTS, DELIVERED, Kind, Place, REPOSITORIES, UNITS};
+use super::progress::is_busy;
+use super::release;
 use super::scenario::Step;
-use super::snapshot::{self, Snapshot, condition, is_made_by_cluster, text};
-use crate::rig::{Requests, Write};
+use super::snapshot::{self, Snapshot, is_made_by_cluster, text};
+use crate::rig::{Helm, Requests, Write};
 
 pub const POLL: Duration = Duration::from_millis(500);
 const SOURCE_DEADLINE: Duration = Duration::from_secs(60);
@@ -23,9 +25,10 @@ pub struct Side<'a> {
     pub kubeconfig: PathBuf,
     requests: Requests,
     place: &'a Place,
-    /// The request that each unit or source has to acknowledge.
-    requested: BTreeMap<String, String>,
-    uids: BTreeMap<String, BTreeSet<String>>,
+    /// The UID that each name last had when a step ended, and how many it has had by then.
+    incarnations: BTreeMap<String, (String, usize)>,
+    /// The same for the latest look. What comes and goes within a step is seen only by chance.
+    glimpsed: BTreeMap<String, (String, usize)>,
 }
 
 impl<'a> Side<'a> {
@@ -34,8 +37,8 @@ impl<'a> Side<'a> {
             kubeconfig: cluster.kubeconfig_path(),
             requests: Requests::new(cluster.client()),
             place,
-            requested: BTreeMap::new(),
-            uids: BTreeMap::new(),
+            incarnations: BTreeMap::new(),
+            glimpsed: BTreeMap::new(),
         };
         let namespace = place.object(&format!("Namespace/{}", place.namespace), &json!({}))?;
         let write = Write::apply(&namespace, "scenario");
@@ -44,16 +47,44 @@ impl<'a> Side<'a> {
     }
 
     /// Does all of a step but its Git part and its commands.
-    pub async fn act(&mut self, step: &Step, token: &str, wake_units: bool) -> Result<()> {
-        self.requested.clear();
+    pub async fn act(
+        &mut self,
+        step: &Step,
+        token: &str,
+        wake_units: bool,
+        helm: Option<&Helm>,
+    ) -> Result<()> {
+        self.incarnations.append(&mut self.glimpsed);
         self.write(step, |id| !is_unit(id)).await?;
+        self.release_by_hand(step, helm).await?;
         if step.flux.is_empty() {
-            self.announce(&SOURCE, step, token).await?;
-            self.await_sources().await?;
+            self.announce(REPOSITORIES, step, token).await?;
+            self.await_sources(REPOSITORIES).await?;
+        }
+        if step.flux.is_empty() && wake_units {
+            self.announce(CHARTS, step, token).await?;
+            self.await_sources(CHARTS).await?;
         }
         self.write(step, is_unit).await?;
         if step.flux.is_empty() && wake_units {
-            self.announce(&UNIT, step, token).await?;
+            self.announce(UNITS, step, token).await?;
+        }
+        Ok(())
+    }
+
+    async fn release_by_hand(&self, step: &Step, helm: Option<&Helm>) -> Result<()> {
+        for line in &step.helm {
+            let helm = helm.context("a scenario that runs Helm needs a chart")?;
+            let args: Vec<_> = line.split_whitespace().collect();
+            helm.run(&self.kubeconfig, &self.place.namespace, &args)
+                .await?;
+        }
+        for (id, status) in &step.stored {
+            let secret = self.place.object(id, &json!({}))?;
+            let patch = release::with_status(&self.requests.get(&secret).await?, status)?;
+            self.requests
+                .send(Write::merge(&secret, &patch, "helm"))
+                .await?;
         }
         Ok(())
     }
@@ -76,53 +107,33 @@ impl<'a> Side<'a> {
     }
 
     /// What the step itself wrote is left out: its new generation wakes it.
-    async fn announce(&mut self, kind: &Kind, step: &Step, token: &str) -> Result<()> {
-        for (id, object) in self.list(kind, &self.place.namespace).await? {
-            let written = step.apply.contains_key(&id) || step.patch.contains_key(&id);
-            let write = Write::announce(&object, token);
-            if !written && self.requests.send_if_present(write).await? {
-                self.requested.insert(id, token.to_owned());
+    async fn announce(&self, kinds: &[Kind], step: &Step, token: &str) -> Result<()> {
+        for (id, object) in self.list_own(kinds).await? {
+            if !step.apply.contains_key(&id) && !step.patch.contains_key(&id) {
+                let write = Write::announce(&object, token);
+                self.requests.send_if_present(write).await?;
             }
         }
         Ok(())
     }
 
     /// A source that stays busy is no error here: the comparison then shows it.
-    async fn await_sources(&self) -> Result<()> {
+    async fn await_sources(&self, kinds: &[Kind]) -> Result<()> {
         let deadline = Instant::now() + SOURCE_DEADLINE;
-        while Instant::now() < deadline {
-            let sources = self.list(&SOURCE, &self.place.namespace).await?;
-            if !sources.iter().any(|(id, it)| self.is_busy(id, it)) {
-                break;
-            }
+        while Instant::now() < deadline && self.list_own(kinds).await?.values().any(is_busy) {
             tokio::time::sleep(POLL).await;
         }
         Ok(())
     }
 
-    /// Whether the controller still owes an answer for this unit or source.
-    pub fn is_busy(&self, id: &str, object: &Value) -> bool {
-        let (metadata, ready) = (&object["metadata"], condition(object, "Ready"));
-        let handled = text(&object["status"]["lastHandledReconcileAt"]);
-        let owes = self.requested.get(id).is_some_and(|it| it != handled)
-            || ready["observedGeneration"] != metadata["generation"]
-            || ready["status"] == "Unknown"
-            || condition(object, "Reconciling")["reason"] == "Progressing";
-        metadata["deletionTimestamp"].is_string() || owes && object["spec"]["suspend"] != true
-    }
-
     pub async fn reconciled(&self) -> Result<Reconciled> {
-        let namespace = &self.place.namespace;
-        let mut all = self.list(&SOURCE, namespace).await?;
-        all.extend(self.list(&UNIT, namespace).await?);
-        Ok(all)
+        self.list_own([REPOSITORIES, CHARTS, UNITS].into_iter().flatten())
+            .await
     }
 
     pub async fn snapshot(&mut self, reconciled: &Reconciled) -> Result<Snapshot> {
-        let lists = DELIVERED.iter();
-        let lists = try_join_all(lists.map(|kind| self.list(kind, &self.place.namespace))).await?;
-        let mut objects: Vec<_> = lists.into_iter().flatten().collect();
-        let others = objects.iter().map(|(id, _)| id.strip_prefix("Namespace/"));
+        let mut objects = self.list_own(DELIVERED).await?;
+        let others = objects.keys().map(|id| id.strip_prefix("Namespace/"));
         let others = others.flatten().filter(|it| *it != self.place.namespace);
         for namespace in others.map(str::to_owned).collect::<Vec<_>>() {
             for kind in DELIVERED.iter().filter(|kind| kind.is_namespaced()) {
@@ -131,15 +142,33 @@ impl<'a> Side<'a> {
         }
 
         let mut all = Snapshot::new();
+        self.glimpsed.clear();
         for (id, object) in objects {
-            let uids = self.uids.entry(id.clone()).or_default();
-            uids.insert(text(&object["metadata"]["uid"]).to_owned());
-            all.insert(id, snapshot::delivered(&object, uids.len()));
+            if release::is_release(&object) {
+                all.insert(id, release::view(&object)?);
+                continue;
+            }
+            let uid = text(&object["metadata"]["uid"]).to_owned();
+            let before = self.incarnations.get(&id);
+            let count = before.map_or(1, |(old, count)| count + usize::from(*old != uid));
+            self.glimpsed.insert(id.clone(), (uid, count));
+            all.insert(id, snapshot::delivered(&object, count));
         }
         for (id, object) in reconciled {
             all.insert(id.clone(), snapshot::reconciled(object));
         }
         Ok(all)
+    }
+
+    /// In the scenario's own namespace.
+    async fn list_own(
+        &self,
+        kinds: impl IntoIterator<Item = &Kind>,
+    ) -> Result<BTreeMap<String, Value>> {
+        let lists = kinds
+            .into_iter()
+            .map(|kind| self.list(kind, &self.place.namespace));
+        Ok(try_join_all(lists).await?.into_iter().flatten().collect())
     }
 
     async fn list(&self, kind: &Kind, namespace: &str) -> Result<BTreeMap<String, Value>> {
@@ -165,5 +194,7 @@ impl<'a> Side<'a> {
 }
 
 pub fn is_unit(id: &str) -> bool {
-    id.starts_with("Kustomization/")
+    UNITS
+        .iter()
+        .any(|kind| id.split('/').next() == Some(kind.name))
 }

@@ -1,15 +1,44 @@
 //! What is compared of each object: all that does not depend on the clock or on chance.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
+use super::kinds::merge;
+use super::progress::fails_for_ever;
 use crate::rig::REQUESTED_AT;
 
 /// By `Kind/name`, or `Kind/namespace/name` outside the scenario's own namespace.
 pub type Snapshot = BTreeMap<String, Value>;
 
 const CLUSTER_MANAGER: &str = "kube-controller-manager";
+/// Compared as one manager, so that a difference in the name does not hide one in the fields.
+const HELM_MANAGERS: [&str; 2] = ["helm", "helm-controller"];
+const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
+const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+
+pub const INVENTORY_ORDER: &str = "inventoryOrder";
+
+/// The fields of a status that count as they are.
+const STATUS_FIELDS: [&str; 17] = [
+    "observedGeneration",
+    "lastAppliedRevision",
+    "lastAttemptedRevision",
+    "lastAttemptedRevisionDigest",
+    "lastAttemptedConfigDigest",
+    "lastAttemptedGeneration",
+    "lastAttemptedReleaseAction",
+    "observedPostRenderersDigest",
+    "observedCommonMetadataDigest",
+    "helmChart",
+    "storageNamespace",
+    "failures",
+    "installFailures",
+    "upgradeFailures",
+    "observedChartName",
+    "observedSourceArtifactRevision",
+    "observedValuesFiles",
+];
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -40,9 +69,24 @@ pub fn delivered(object: &Value, incarnation: usize) -> Value {
     // A Job has its UID in its labels and selector.
     let mut view: Value = serde_json::from_str(&object.to_string().replace(uid, "UID"))
         .expect("a UID is only found inside strings");
-    let managers: Map<_, _> = items(&object["metadata"]["managedFields"])
+    let (by_helm, by_others): (Vec<_>, Vec<_>) = items(&object["metadata"]["managedFields"])
         .filter(|it| it["manager"] != CLUSTER_MANAGER && it["subresource"] != "status")
+        .partition(|it| HELM_MANAGERS.contains(&text(&it["manager"])));
+    let mut managers: Map<_, _> = by_others
+        .into_iter()
         .map(|entry| (manager(entry), entry["fieldsV1"].clone()))
+        .collect();
+    for entry in &by_helm {
+        merge(
+            managers.entry("helm").or_insert(json!({})),
+            &entry["fieldsV1"],
+        );
+    }
+    view["helmManagers"] = by_helm
+        .into_iter()
+        .map(manager)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
         .collect();
     remove(&mut view, &["metadata", "status"]);
     if let Some(spec) = view.get_mut("spec") {
@@ -62,7 +106,7 @@ pub fn delivered(object: &Value, incarnation: usize) -> Value {
     view
 }
 
-/// A Kustomization or a GitRepository.
+/// A unit or a source.
 pub fn reconciled(object: &Value) -> Value {
     let status = &object["status"];
     let conditions: Map<_, _> = items(&status["conditions"])
@@ -81,32 +125,67 @@ pub fn reconciled(object: &Value) -> Value {
         .map(|entry| text(&entry["manager"]))
         .collect();
     status_managers.sort_unstable();
-    let latest = &status["history"][0];
+    let is_handled = |annotation, field| {
+        let requested = object["metadata"]["annotations"].get(annotation);
+        requested.map(|token| *token == status[field])
+    };
     let mut view = json!({
         "spec": object["spec"],
         "labels": object["metadata"]["labels"],
         "conditions": conditions,
         "inventory": inventory,
-        "inventoryOrder": inventory_order,
+        INVENTORY_ORDER: inventory_order,
         "statusManagers": status_managers,
-        "observedGeneration": status["observedGeneration"],
-        "lastAppliedRevision": status["lastAppliedRevision"],
-        "lastAttemptedRevision": status["lastAttemptedRevision"],
         "artifactRevision": status["artifact"]["revision"],
-        "history": {
-            "status": latest["lastReconciledStatus"],
-            "revision": latest["metadata"]["revision"],
-        },
+        "history": history(object),
+        "forceHandled": is_handled(FORCE_AT, "lastHandledForceAt"),
+        "resetHandled": is_handled(RESET_AT, "lastHandledResetAt"),
     });
+    for field in STATUS_FIELDS {
+        view[field] = status[field].clone();
+    }
+    if fails_for_ever(object) {
+        view["failures"] = "growing".into();
+    }
     add_metadata(&mut view, object);
     view
+}
+
+fn history(object: &Value) -> Value {
+    let history = &object["status"]["history"];
+    if object["kind"] != "HelmRelease" {
+        let latest = &history[0];
+        let (status, revision) = (
+            &latest["lastReconciledStatus"],
+            &latest["metadata"]["revision"],
+        );
+        return json!({"status": status, "revision": revision});
+    }
+    let entries = items(history).enumerate().map(|(index, entry)| {
+        let mut entry = entry.clone();
+        // The digest covers the times.
+        for field in ["digest", "firstDeployed", "lastDeployed", "deleted"] {
+            entry[field] = entry[field].is_string().into();
+        }
+        let tests = entry.get_mut("testHooks").and_then(Value::as_object_mut);
+        for test in tests.into_iter().flat_map(Map::values_mut) {
+            remove(test, &["lastStarted", "lastCompleted"]);
+        }
+        (index.to_string(), entry)
+    });
+    entries.collect::<Map<_, _>>().into()
 }
 
 fn add_metadata(view: &mut Value, object: &Value) {
     let metadata = &object["metadata"];
     let annotations = metadata["annotations"].as_object().cloned();
     view["annotations"] = annotations.unwrap_or_default().into();
-    let volatile = [REQUESTED_AT, "deployment.kubernetes.io/revision"];
+    let volatile = [
+        REQUESTED_AT,
+        FORCE_AT,
+        RESET_AT,
+        "deployment.kubernetes.io/revision",
+    ];
     remove(&mut view["annotations"], &volatile);
     view["finalizers"] = metadata["finalizers"].clone();
     view["generation"] = metadata["generation"].clone();
@@ -117,7 +196,7 @@ fn manager(entry: &Value) -> String {
     format!("{}({})", text(&entry["manager"]), text(&entry["operation"]))
 }
 
-fn remove(value: &mut Value, keys: &[&str]) {
+pub fn remove(value: &mut Value, keys: &[&str]) {
     if let Some(map) = value.as_object_mut() {
         map.retain(|key, _| !keys.contains(&key.as_str()));
     }

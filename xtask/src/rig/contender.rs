@@ -1,5 +1,6 @@
 //! The command lines of hawser's and Flux's controllers. Every listener is on loopback or off.
 
+use std::env::{join_paths, split_paths};
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tools::Watchdog;
 
-use super::{existing, parse_yaml};
+use super::{Helm, existing, parse_yaml};
 
 const SHARED_MEMORY: &str = "/dev/shm";
 const QUOTED_LOG_LINES: usize = 15;
@@ -32,8 +33,14 @@ pub struct Launch<'a> {
     pub logs: &'a Path,
     /// For `hawser controller` and Flux's kustomize-controller alike.
     pub flags: &'a [&'a str],
-    /// How long Flux waits before it looks at an unready dependency again.
-    pub requeue_dependency: &'a str,
+    /// For each of Flux's controllers.
+    pub flux_flags: &'a [&'a str],
+    /// For Flux's source-controller alone.
+    pub source_flags: &'a [&'a str],
+    /// Whether Flux needs its kustomize-controller.
+    pub kustomize: bool,
+    /// If there are HelmReleases: Flux needs its helm-controller, and hawser this program.
+    pub helm: Option<&'a Helm>,
 }
 
 impl Contender {
@@ -83,6 +90,12 @@ impl Contender {
                 hawser.args(["controller", "--listen=127.0.0.1:0"]);
                 hawser.arg("--kubeconfig").arg(launch.kubeconfig);
                 hawser.arg("--state-dir").arg(disk.join("state"));
+                // Its own cache is empty, and fetching Helm is no part of what it is judged on.
+                if let Some(directory) = launch.helm.and_then(|helm| helm.program.parent()) {
+                    let path = std::env::var_os("PATH").unwrap_or_default();
+                    let path = [directory.to_owned()].into_iter().chain(split_paths(&path));
+                    hawser.env("PATH", join_paths(path)?);
+                }
                 controllers.spawn("hawser", hawser.args(launch.flags), launch)?;
             }
             Self::Flux {
@@ -93,8 +106,8 @@ impl Contender {
                 let flux = |name: &str| {
                     let mut command = command(&directory.join(name));
                     command
-                        .args(["--metrics-addr=0", "--health-addr=0", "--concurrent=20"])
-                        .args(["--requeue-dependency", launch.requeue_dependency])
+                        .args(["--metrics-addr=0", "--health-addr=0"])
+                        .args(launch.flux_flags)
                         .env("KUBECONFIG", launch.kubeconfig)
                         .env("RUNTIME_NAMESPACE", "default")
                         .env("TMPDIR", &memory);
@@ -103,11 +116,19 @@ impl Contender {
                 let (storage, address) = (disk.join("data"), format!("127.0.0.1:{storage_port}"));
                 fs::create_dir(&storage)?;
                 let mut source = flux("source-controller");
-                source.arg("--storage-path").arg(storage);
+                source
+                    .args(launch.source_flags)
+                    .arg("--storage-path")
+                    .arg(storage);
                 source.args(["--storage-addr", &address, "--storage-adv-addr", &address]);
                 controllers.spawn("source-controller", &mut source, launch)?;
-                let mut kustomize = flux("kustomize-controller");
-                controllers.spawn("kustomize-controller", kustomize.args(launch.flags), launch)?;
+                if launch.kustomize {
+                    let name = "kustomize-controller";
+                    controllers.spawn(name, flux(name).args(launch.flags), launch)?;
+                }
+                if launch.helm.is_some() {
+                    controllers.spawn("helm-controller", &mut flux("helm-controller"), launch)?;
+                }
             }
         }
         Ok(controllers)

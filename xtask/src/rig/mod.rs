@@ -1,6 +1,7 @@
 //! Runs hawser or Flux as plain processes against a throwaway cluster.
 
 mod contender;
+mod helm;
 mod requests;
 
 use std::future::Future;
@@ -13,6 +14,7 @@ use manifest::yaml::{self, Scalars};
 use serde_json::Value;
 
 pub use contender::{Contender, Launch};
+pub use helm::Helm;
 pub use requests::{Collection, Requests, Write};
 
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -25,6 +25,11 @@ impl Collection {
         Self(format!("/{root}/{api_version}{scope}/{plural}"))
     }
 
+    /// Only the object of this name.
+    pub fn named(self, name: &str) -> Self {
+        Self(format!("{}?fieldSelector=metadata.name%3D{name}", self.0))
+    }
+
     pub fn path(&self) -> &str {
         &self.0
     }
@@ -109,10 +114,22 @@ impl Requests {
         Ok(())
     }
 
+    pub async fn get(&self, object: &Value) -> Result<Value> {
+        let path = path_of(object);
+        let request = http::Request::get(&path).body(Vec::new())?;
+        let response = self.0.request(request).await;
+        response.with_context(|| format!("cannot read {path}"))
+    }
+
     /// A kind that is not served has no objects.
     pub async fn list(&self, collection: &Collection) -> Result<Vec<Value>> {
-        let request = http::Request::get(collection.path()).body(Vec::new())?;
-        match self.0.request::<Value>(request).await {
+        let request = || http::Request::get(collection.path()).body(Vec::new());
+        let mut response = self.0.request::<Value>(request()?).await;
+        // The server may close an idle connection just as it is used again.
+        if matches!(response, Err(kube::Error::Service(_))) {
+            response = self.0.request(request()?).await;
+        }
+        match response {
             Ok(mut list) => Ok(serde_json::from_value(list["items"].take())?),
             Err(error) if is_not_found(&error) => Ok(Vec::new()),
             Err(error) => Err(error).with_context(|| format!("cannot list {}", collection.path())),
