@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{AsyncBufReadExt, TryStreamExt};
 use kube::Client;
 use serde::Deserialize;
@@ -96,6 +96,14 @@ async fn follow<T: DeserializeOwned>(
             if matches!(event.r#type, "ADDED" | "MODIFIED") {
                 let object = serde_json::from_str(event.object.get())?;
                 seen.send_modify(|seen| note(seen, object));
+            } else if event.r#type == "ERROR" {
+                let error: serde_json::Value = serde_json::from_str(event.object.get())?;
+                let hint = "the benchmark needs etcd 3.5.13 or later on PATH";
+                ensure!(
+                    error["code"] != 500,
+                    "cannot watch: {}; {hint}",
+                    error["message"]
+                );
             }
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
