@@ -43,6 +43,11 @@ impl ClusterArgs {
         }
     }
 
+    pub async fn impersonates(&self) -> Result<bool> {
+        let user = self.config().await?.auth_info;
+        Ok(user.impersonate.is_some() || user.impersonate_groups.is_some())
+    }
+
     pub async fn client(&self) -> Result<Client> {
         Client::try_from(self.config().await?).context("cannot set up the connection")
     }

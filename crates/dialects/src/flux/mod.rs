@@ -50,6 +50,8 @@ pub struct Settings {
     pub retries_by_default: bool,
     pub helm_3_defaults: bool,
     pub dns_lookups: bool,
+    /// The controller's own kubeconfig acts as another user, and would override a unit's account.
+    pub impersonates: bool,
 }
 
 impl Default for Settings {
@@ -64,6 +66,7 @@ impl Default for Settings {
             retries_by_default: false,
             helm_3_defaults: false,
             dns_lookups: false,
+            impersonates: false,
         }
     }
 }

@@ -61,6 +61,8 @@ impl Graph {
             if wish == Some(None) || indifferent || self.is_leaving(id) {
                 claim = Claim::Offered;
             } else if mine.held.contains(object)
+                // Helm's labels stay on an object that another unit has taken from a release.
+                && !(mine.unit.is_release() && wish_of(other, object).is_some())
                 && !self.is_leaving(me)
                 && (marked(mine) || (!marked(other) && me < id))
             {

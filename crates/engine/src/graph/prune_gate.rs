@@ -2,7 +2,7 @@
 
 use manifest::ObjectId;
 
-use super::{Epoch, FIRST_EPOCH, Graph, Node};
+use super::{Epoch, FIRST_EPOCH, Graph, Node, SourceState};
 use crate::unit::Unit;
 
 /// In the notice of a prune that a broken unit holds. A restart reads it back from the status.
@@ -83,6 +83,35 @@ impl Graph {
         Some(resident)
     }
 
+    fn child_releases(&self, id: &ObjectId) -> impl Iterator<Item = &ObjectId> {
+        let children = self
+            .nodes
+            .get(id)
+            .into_iter()
+            .flat_map(|node| &node.children);
+        let is_release = |id: &&ObjectId| {
+            self.nodes
+                .get(id)
+                .is_some_and(|node| node.unit.is_release())
+        };
+        children.map(|(child, _)| child).filter(is_release)
+    }
+
+    /// The unit may want more than its last render did.
+    pub fn unsettle(&mut self, id: &ObjectId) {
+        if let Some(node) = self.nodes.get_mut(id) {
+            node.rendered = None;
+        }
+    }
+
+    /// New values may have come with the unit's apply, and a release's spec would not show that.
+    pub fn unsettle_child_releases(&mut self, id: &ObjectId) {
+        for child in self.child_releases(id).cloned().collect::<Vec<_>>() {
+            self.unsettle(&child);
+            self.wake(&child);
+        }
+    }
+
     pub fn set_applying(&mut self, id: &ObjectId, applying: bool) {
         if let Some(node) = self.nodes.get_mut(id)
             && std::mem::replace(&mut node.applying, applying)
@@ -91,19 +120,30 @@ impl Graph {
         }
     }
 
-    /// Whether the unit that renders this one is writing, or has written a spec not yet seen.
-    pub fn awaits_parent(&mut self, unit: &Unit) -> bool {
+    /// Whether the commit that a release follows is still arriving: its parent is writing or has
+    /// written a spec not yet seen, or a unit that may take over one of its objects is rendering.
+    pub fn awaits_commit(&mut self, unit: &Unit) -> bool {
         let is_ahead = |parent: &&Node| {
             let mut children = parent.children.iter();
             parent.applying
                 || children.any(|(id, child)| *id == unit.id && self.is_in_transit(id, *child))
         };
-        let parent = self
+        let peers = self
             .parents(&unit.id)
-            .find(is_ahead)
-            .map(|node| node.unit.id.clone());
-        parent
-            .inspect(|parent| self.wait_for(&unit.id, parent))
+            .flat_map(|parent| self.by_source.get(&parent.unit.source));
+        let peers = peers.flatten().filter_map(|id| self.nodes.get(id));
+        let is_rendering = |peer: &&Node| {
+            let has_source = matches!(self.source(&peer.unit.source).1, SourceState::Available(_));
+            has_source && !peer.unit.is_release() && !peer.unit.deleting && !self.has_rendered(peer)
+        };
+        let awaited = self
+            .parents(&unit.id)
+            .filter(is_ahead)
+            .chain(peers.filter(is_rendering))
+            .next();
+        let awaited = awaited.map(|node| node.unit.id.clone());
+        awaited
+            .inspect(|other| self.wait_for(&unit.id, other))
             .is_some()
     }
 
@@ -123,7 +163,10 @@ impl Graph {
     /// The widest hold on the unit's prune.
     pub fn prune_hold(&mut self, me: &ObjectId) -> Option<Hold> {
         let mine = self.nodes.get(me)?;
-        let (since, awaited, node, what) = (self.by_source.get(&mine.unit.source)?.iter())
+        let peers = self.by_source.get(&mine.unit.source)?;
+        let their_releases = peers.iter().flat_map(|peer| self.child_releases(peer));
+        let (since, awaited, node, what) = (peers.iter())
+            .chain(their_releases)
             .chain(mine.children.iter().map(|(child, _)| child))
             .chain(&self.newcomers)
             .filter_map(|id| self.nodes.get(id))

@@ -1,6 +1,6 @@
 //! Decides what a release needs next. No client, no clock.
 
-use super::{Action, Record, Recovery, Release, State};
+use super::{Action, Record, Recovery, Release};
 
 /// The latest revision, as far as a decision cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,11 +72,7 @@ fn verify(facts: &Facts<'_>) -> Step {
     let Facts {
         release, record, ..
     } = *facts;
-    if record
-        .released
-        .as_ref()
-        .is_some_and(|note| note.state == State::Waiting)
-    {
+    if record.awaits_health() {
         return Step::AwaitHealth;
     }
     match record.history.first().filter(|_| release.tests.is_some()) {
@@ -132,7 +128,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::helm::{Failures, Note, Snapshot};
+    use crate::helm::{Failures, Note, Snapshot, State};
 
     fn remediate(retries: u32, last_failure_too: bool, uninstalls: bool) -> Recovery {
         Recovery::Remediate {

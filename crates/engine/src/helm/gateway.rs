@@ -13,6 +13,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode, header};
+use manifest::ObjectId;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -31,7 +32,7 @@ const MAX_BODY: usize = 64 << 20;
 #[derive(Default)]
 pub struct Clearance {
     /// By their paths.
-    pub permits: HashMap<String, Permit>,
+    pub permits: HashMap<String, (ObjectId, Permit)>,
     /// The paths of those that stay. Helm is told that they are gone.
     pub spared: HashSet<String>,
     /// Some of those exist, so Helm would wait for them in vain.
@@ -49,6 +50,7 @@ pub struct Proposal {
 pub struct Gateway {
     shared: Arc<Shared>,
     api: Api,
+    unit: ObjectId,
     name: ReleaseName,
     token: String,
     /// Told of a proposal.
@@ -64,6 +66,7 @@ impl Gateway {
     pub fn new(
         shared: Arc<Shared>,
         api: Api,
+        unit: ObjectId,
         name: ReleaseName,
         waker: Arc<Notify>,
     ) -> io::Result<Self> {
@@ -77,6 +80,7 @@ impl Gateway {
             is_watching: AtomicBool::new(false),
             shared,
             api,
+            unit,
             name,
             waker,
         })
@@ -111,7 +115,10 @@ impl Gateway {
     async fn vet_delete(&self, path: &str, body: Bytes) -> Result<Bytes, Box<Response>> {
         let hooks: Vec<Entry> = {
             let clearance = self.clearance.lock();
-            if let Some(permit) = clearance.permits.get(path) {
+            let permit = clearance.permits.get(path);
+            // Hooks may have run for minutes since the guard looked.
+            let has_heir = |id| self.shared.graph.lock().heir(&self.unit, id).is_some();
+            if let Some((_, permit)) = permit.filter(|(id, _)| !has_heir(id)) {
                 let mut options = serde_json::from_slice(&body)
                     .ok()
                     .filter(Value::is_object)
@@ -119,7 +126,7 @@ impl Gateway {
                 options["preconditions"] = json!({"uid": permit.uid()});
                 return Ok(options.to_string().into());
             }
-            if clearance.spared.contains(path) {
+            if permit.is_some() || clearance.spared.contains(path) {
                 return Err(Box::new(refusal(
                     StatusCode::NOT_FOUND,
                     "hawser keeps this object",

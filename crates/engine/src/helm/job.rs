@@ -78,6 +78,16 @@ pub struct Ending {
     pub took: Duration,
 }
 
+impl Ending {
+    pub fn cut_short() -> Self {
+        Self {
+            result: Err("an internal error stopped it".to_owned()),
+            definitions: Vec::new(),
+            took: Duration::ZERO,
+        }
+    }
+}
+
 /// Dropping it kills Helm.
 pub struct Job {
     pub gateway: Arc<Gateway>,
@@ -98,6 +108,7 @@ impl Job {
         let gateway = Arc::new(Gateway::new(
             shared.clone(),
             api.clone(),
+            order.unit.id.clone(),
             name,
             waker.clone(),
         )?);
@@ -130,11 +141,7 @@ impl Job {
 
     pub fn ending(&mut self) -> Option<Ending> {
         match self.ending.try_recv() {
-            Err(oneshot::error::TryRecvError::Closed) => Some(Ending {
-                result: Err("an internal error stopped it".to_owned()),
-                definitions: Vec::new(),
-                took: Duration::ZERO,
-            }),
+            Err(oneshot::error::TryRecvError::Closed) => Some(Ending::cut_short()),
             received => received.ok(),
         }
     }

@@ -187,6 +187,13 @@ impl Record {
         self.remediated.as_ref().or(tested).or(released)
     }
 
+    /// Helm has left the wait for the latest revision to us.
+    pub(crate) fn awaits_health(&self) -> bool {
+        self.released
+            .as_ref()
+            .is_some_and(|note| note.state == State::Waiting)
+    }
+
     /// The name that the release has, which a new spec may no longer give it.
     pub(crate) fn installed_as(&self) -> Option<ReleaseName> {
         let latest = self.history.first()?;

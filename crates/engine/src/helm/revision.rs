@@ -19,6 +19,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
 use super::{Snapshot, TestRun};
+use crate::desired::secret_values;
 use crate::marks::Marks;
 
 const MAX_BYTES: u64 = 128 << 20;
@@ -40,6 +41,8 @@ pub struct Revision {
     pub tests: BTreeMap<String, TestRun>,
     /// The owner labels of the manifest. `None` if that is empty.
     pub marks: Option<Marks>,
+    /// The values of its Secrets, to be masked in what Helm says.
+    pub secrets: Vec<String>,
 }
 
 /// One object or hook of a release.
@@ -110,10 +113,15 @@ impl Revision {
             "the release's manifest",
         )?;
         let mut entries: Vec<Entry> = objects.iter().filter_map(|o| Entry::of(&o.value)).collect();
+        let mut secrets: Vec<String> = objects
+            .iter()
+            .flat_map(|o| secret_values(&o.value))
+            .collect();
         let (mut tests, mut other_hooks) = (BTreeMap::new(), Vec::new());
         for raw in stored.hooks.iter().flatten() {
             let hook = parse(raw);
             let objects = objects_in(hook["manifest"].as_str().unwrap_or_default(), "a hook")?;
+            secrets.extend(objects.iter().flat_map(|o| secret_values(&o.value)));
             entries.extend(
                 objects
                     .iter()
@@ -158,6 +166,7 @@ impl Revision {
             facts,
             entries,
             tests,
+            secrets,
         };
         Ok((revision, objects))
     }

@@ -38,10 +38,17 @@ pub struct Secret {
     pub payload: String,
 }
 
+struct User {
+    unit: ObjectId,
+    waker: Arc<Notify>,
+    /// The namespace that it wants the release in, once it has shown a right to the release.
+    claim: Option<Arc<str>>,
+}
+
 #[derive(Default)]
 struct Entry {
     fingerprint: Fingerprint,
-    users: Vec<(ObjectId, Arc<Notify>)>,
+    users: Vec<User>,
     first_list: Option<Vec<Secret>>,
 }
 
@@ -81,7 +88,7 @@ impl Storage {
         }
     }
 
-    /// Notifies `waker` when the release, or the list of units that name it, changes.
+    /// Notifies `waker` when the release, or the list of its claimants, changes.
     pub fn follow(&self, name: &ReleaseName, unit: &ObjectId, waker: &Arc<Notify>) -> Following {
         let following = Following {
             inner: self.inner.clone(),
@@ -89,8 +96,11 @@ impl Storage {
             waker: waker.clone(),
         };
         following.with_entry(|entry| {
-            entry.wake();
-            entry.users.push((unit.clone(), waker.clone()));
+            entry.users.push(User {
+                unit: unit.clone(),
+                waker: waker.clone(),
+                claim: None,
+            });
         });
         (self.inner.namespaces).send_if_modified(|all| all.insert(name.storage.clone()));
         self.feed.get_or_init(|| {
@@ -104,7 +114,7 @@ impl Storage {
 
 impl Entry {
     fn wake(&self) {
-        self.users.iter().for_each(|(_, waker)| waker.notify_one());
+        self.users.iter().for_each(|user| user.waker.notify_one());
     }
 
     fn is_empty(&self) -> bool {
@@ -146,9 +156,28 @@ impl Following {
         self.with_entry(|entry| entry.first_list.take())
     }
 
-    /// Every unit that names the release.
-    pub fn users(&self) -> Vec<ObjectId> {
-        self.with_entry(|entry| entry.users.iter().map(|(id, _)| id.clone()).collect())
+    /// Naming a release is not enough: a tenant must have shown that it may read it.
+    pub fn claim(&self) {
+        self.with_entry(|entry| {
+            let ours = entry
+                .users
+                .iter_mut()
+                .find(|user| Arc::ptr_eq(&user.waker, &self.waker));
+            if ours.is_some_and(|user| user.claim.replace(self.name.namespace.clone()).is_none()) {
+                entry.wake();
+            }
+        });
+    }
+
+    /// Every unit that claims the release for the same namespace.
+    pub fn claimants(&self) -> Vec<ObjectId> {
+        self.with_entry(|entry| {
+            let alike = entry
+                .users
+                .iter()
+                .filter(|user| user.claim.as_ref() == Some(&self.name.namespace));
+            alike.map(|user| user.unit.clone()).collect()
+        })
     }
 }
 
@@ -158,7 +187,7 @@ impl Drop for Following {
             let ours = entry
                 .users
                 .iter()
-                .position(|(_, waker)| Arc::ptr_eq(waker, &self.waker));
+                .position(|user| Arc::ptr_eq(&user.waker, &self.waker));
             ours.map(|index| entry.users.remove(index));
             entry.first_list = None;
             entry.wake();

@@ -205,8 +205,15 @@ impl<'a> Pass<'a> {
             return Break(Outcome::Failed(Phase::Apply, fault.clone()));
         }
         self.shared.graph.lock().set_applying(&self.unit.id, true);
+        let may_prune_anew = render.fresh && !self.memory.stale_since.is_empty();
         let applied = self.apply(render).await;
         self.publish_children(render);
+        if may_prune_anew {
+            self.shared
+                .graph
+                .lock()
+                .unsettle_child_releases(&self.unit.id);
+        }
         self.shared.graph.lock().set_applying(&self.unit.id, false);
         self.delivery = Some(self.objects.delivery(&render.objects));
         let watched = applied?;

@@ -54,8 +54,12 @@ pub async fn run(args: Args) -> Result<Exit> {
         .with_context(|| format!("cannot create the state directory {}", state_dir.display()))?;
     let listener = http::bind(&args.listen).await?;
     let address = listener.local_addr()?.to_string();
+    let mut flux = args.dialects.flux()?;
+    if let Some(flux) = &mut flux {
+        flux.impersonates = args.cluster.impersonates().await?;
+    }
     let options = dialects::Options {
-        flux: args.dialects.flux()?,
+        flux,
         helm: args.dialects.helm(&state_dir)?,
         git: source::Git::new(source::GitOptions {
             state_dir,

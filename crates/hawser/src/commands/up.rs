@@ -119,7 +119,7 @@ struct Session {
 
 impl Session {
     async fn start(args: &Args) -> Result<Self> {
-        let Some(flux) = args.dialects.flux()? else {
+        let Some(mut flux) = args.dialects.flux()? else {
             bail!("`up` needs the flux dialect")
         };
         let origin = Origin::find(
@@ -144,6 +144,7 @@ impl Session {
                 kubeconfig: args.kubeconfig.clone(),
                 context: args.context.clone(),
             };
+            flux.impersonates = existing.impersonates().await?;
             (existing.client().await?, None)
         } else {
             let cluster = start_cluster(&data_dir, args.allow_external).await?;

@@ -24,6 +24,7 @@ enum State {
 
 pub(super) fn simulated(pod: &Value, now: &str) -> Value {
     let annotation = pod["metadata"]["annotations"][SIMULATE_ANNOTATION].as_str();
+    let annotation = annotation.filter(|how| !how.is_empty());
     let state = match (annotation, text(&pod["spec"]["restartPolicy"])) {
         (None, "Never" | "OnFailure") => State::Exited(0),
         (None, _) => State::Ready,

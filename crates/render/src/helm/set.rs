@@ -6,7 +6,7 @@ use std::str::Chars;
 use serde_json::{Map, Value};
 
 const MAX_DEPTH: usize = 30;
-const MAX_INDEX: usize = 65_536;
+pub const MAX_INDEX: usize = 65_536;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {

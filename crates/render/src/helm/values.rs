@@ -7,7 +7,7 @@ use manifest::yaml;
 use manifest::{Diagnostic, Digest, ObjectId};
 use serde_json::{Map, Value};
 
-use super::set::{self, Path, Step, Typing};
+use super::set::{self, MAX_INDEX, Path, Step, Typing};
 use crate::ConfigData;
 
 /// Helm reads every number of a values file as a float, and prints one this large as `1e+06`.
@@ -37,8 +37,10 @@ pub struct ValuesFrom {
 /// Has no `Debug`, since it may hold a Secret's values.
 pub struct Values {
     tree: Value,
-    /// The places of the large integers that a target path has set, and whether each is secret.
-    integers: Vec<(Path, bool)>,
+    /// The large integers that a target path has set, each with its place and whether it is secret.
+    integers: Vec<(Path, Value, bool)>,
+    /// The sum of the indexes in target paths, each of which may grow a list to that length.
+    indexes: usize,
     /// The text that came from Secrets, to be masked in what Helm says.
     pub secrets: Vec<String>,
 }
@@ -64,6 +66,7 @@ impl ValuesRecipe {
         let mut values = Values {
             tree: Map::new().into(),
             integers: Vec::new(),
+            indexes: 0,
             secrets: Vec::new(),
         };
         for from in &self.from {
@@ -123,7 +126,17 @@ impl Values {
                 collect_text(&value, &mut self.secrets);
             }
             if is_large(&value) {
-                self.integers.push((path.clone(), is_secret));
+                self.integers.push((path.clone(), value.clone(), is_secret));
+            }
+            for step in &path {
+                if let Step::Index(index) = step {
+                    self.indexes += index;
+                }
+            }
+            if self.indexes > MAX_INDEX {
+                return Err(invalid(format!(
+                    "the indexes of all target paths add up to more than {MAX_INDEX}"
+                )));
             }
             if beats_inline(&path, &earlier, inline) {
                 set::assign(inline, &path, value.clone()).map_err(invalid)?;
@@ -157,10 +170,10 @@ impl Values {
     /// Secret may not be an argument, and becomes a string, which prints the same.
     pub fn for_helm(&self) -> (String, Vec<String>) {
         let (mut tree, mut expressions) = (self.tree.clone(), Vec::new());
-        for (path, is_secret) in &self.integers {
-            let Some(number) = set::get(&self.tree, path).filter(|value| is_large(value)) else {
+        for (path, number, is_secret) in &self.integers {
+            if set::get(&self.tree, path) != Some(number) {
                 continue;
-            };
+            }
             if *is_secret {
                 // The path exists, since it was just read.
                 let _ = set::assign(&mut tree, path, number.to_string().into());
@@ -319,6 +332,7 @@ mod tests {
     fn a_large_integer_stays_whole_and_a_secret_one_out_of_the_arguments() {
         let entries = [
             ("ConfigMap", "a", "123456789012"),
+            ("ConfigMap", "b", "111111111"),
             ("Secret", "b", "987654321"),
         ];
         let values = compose(&entries, json!({})).unwrap();
@@ -326,6 +340,18 @@ mod tests {
         assert_eq!(file, "a: 123456789012\nb: \"987654321\"\n");
         assert_eq!(expressions, ["a=123456789012"]);
         assert_eq!(values.secrets, ["987654321"]);
+    }
+
+    #[test]
+    fn a_few_bytes_cannot_make_huge_lists() {
+        let entries = [("ConfigMap", "a", "x,b[60000]=1,c[60000]=1")];
+        assert!(
+            compose(&entries, json!({}))
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("add up to")
+        );
     }
 
     #[test]

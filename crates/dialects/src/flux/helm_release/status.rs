@@ -23,7 +23,7 @@ pub fn stored(status: &HelmReleaseStatus, unit: &Unit) -> Stored {
     // Whoever found this spec released may have digested it otherwise, or not at all.
     if let Work::Release(wanted) = &unit.work
         && ready
-        && status.observed_generation == unit.generation
+        && [status.observed_generation, status.last_attempted_generation] == [unit.generation; 2]
     {
         release.edit_digests.clone_from(&wanted.edit_digests);
     }

@@ -58,7 +58,15 @@ impl Head<'_> {
             message: message.clone(),
             target_unknown: false,
         };
-        let stall = (self.stall)
+        let is_overridden = self.settings.impersonates && filled(self.service_account).is_some();
+        let overridden = is_overridden.then(|| Stall {
+            reason: "AccessDenied",
+            message: "cannot act as spec.serviceAccountName, because the controller's kubeconfig impersonates \
+                someone already; give it one with no `as`"
+                .to_owned(),
+            target_unknown: true,
+        });
+        let stall = (overridden.or(self.stall))
             .or(expressions
                 .as_ref()
                 .err()

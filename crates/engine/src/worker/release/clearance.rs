@@ -55,7 +55,7 @@ impl Pass<'_> {
             match guard::judge(deletion, Timestamp::now()) {
                 _ if entry.kept && action == Action::Uninstall => {}
                 Verdict::Allow(permit) if !is_wanted && !is_kept => {
-                    drop(clearance.permits.insert(path, permit))
+                    drop(clearance.permits.insert(path, (id.clone(), permit)))
                 }
                 Verdict::Hold(reason) if !is_wanted && !is_kept => {
                     holds.push(format!("{id}: {reason}"))
@@ -99,6 +99,13 @@ impl Pass<'_> {
         self.or_retry(Phase::Apply, learned)?;
         Continue(tracked)
     }
+}
+
+/// Helm has written the object for this release, and has not been told to keep it.
+pub fn is_made_by(seen: &Seen, name: &ReleaseName) -> bool {
+    seen.marks.annotation(RELEASE_NAME).is_some()
+        && !belongs_elsewhere(seen, name)
+        && seen.marks.annotation(RESOURCE_POLICY) != Some("keep")
 }
 
 /// Another release has taken the object over.

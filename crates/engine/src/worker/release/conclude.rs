@@ -1,4 +1,4 @@
-//! Writes into the record what a run of Helm came to, and finishes what Helm left to us.
+//! Writes into the record what a run of Helm came to.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::Ordering;
@@ -7,19 +7,19 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Releasing;
+use super::clearance::is_made_by;
 use super::start::Run;
 use crate::desired;
 use crate::driver::{self, Removal};
 use crate::guard::Cause;
-use crate::health::Health;
 use crate::helm::job::Ending;
 use crate::helm::revision::{Entry, Revision};
-use crate::helm::{Action, Failures, Note, Recovery, Release, Snapshot, State, storage};
-use crate::report::{Change, Outcome, Phase, Verb};
-use crate::worker::await_health::describe;
+use crate::helm::{Action, Failures, Note, Recovery, Release, ReleaseName, Snapshot, State};
+use crate::report::{Change, Verb};
 use crate::worker::pacing::Pace;
 use crate::worker::pass::{Flow, Pass};
 
+const UNKNOWN: &str = "unknown";
 const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
 /// Helm's words for what passes by itself: a kind or a webhook that is still being installed.
 const PASSING: [&str; 4] = [
@@ -33,7 +33,7 @@ pub fn succeeded(action: Action, revision: &Snapshot) -> String {
     format!("Helm {action} succeeded for {revision}")
 }
 
-fn failed(
+pub fn failed(
     action: Action,
     release: &Release,
     (name, version): (&str, &str),
@@ -54,6 +54,7 @@ impl Pass<'_> {
         let (run, ending) = &*ended;
         let made = match self.read_result(state, release, run, ending).await {
             Continue(made) => made,
+            Break(_) if self.unit.deleting && self.account_is_gone().await => return Continue(()),
             Break(outcome) => {
                 state.ended = Some(ended);
                 return Break(outcome);
@@ -78,7 +79,9 @@ impl Pass<'_> {
             *cause = desired::mask(cause, values.chain(&run.secrets));
             self.memory.record.failures.all += 1;
             self.plan_retry(state, &run.release, cause, made);
-            self.clean_up(&run.new_objects).await;
+            if made {
+                self.clean_up(&run.command.name, &run.new_objects).await;
+            }
         }
         let latest = state.latest();
         let made = latest.as_deref().filter(|_| made);
@@ -89,7 +92,12 @@ impl Pass<'_> {
                 self.note_release(run, made, result, ending.took);
             }
             Action::Test => self.note_tests(&run.release, latest.as_deref(), result),
-            Action::Rollback => self.note_rollback(run, made, result),
+            Action::Rollback => {
+                // If those of that revision are unknown, it must not pass for the one we want.
+                let unknown = [Some(UNKNOWN.to_owned()), None];
+                self.memory.record.edit_digests = state.earlier_edits.clone().unwrap_or(unknown);
+                self.note_rollback(run, made, result);
+            }
             Action::Uninstall | Action::Unlock => {
                 self.note_uninstall(run, latest.is_none(), result)
             }
@@ -120,7 +128,13 @@ impl Pass<'_> {
         Continue(made)
     }
 
-    fn plan_retry(&mut self, state: &mut Releasing, release: &Release, cause: &str, made: bool) {
+    pub(super) fn plan_retry(
+        &mut self,
+        state: &mut Releasing,
+        release: &Release,
+        cause: &str,
+        made: bool,
+    ) {
         let last = self.memory.record.last_action;
         let passes = !made && PASSING.iter().any(|words| cause.contains(words));
         match last.map(|action| release.procedure(action).recovery) {
@@ -131,13 +145,21 @@ impl Pass<'_> {
     }
 
     /// Helm's own clean-up would pass the guard by.
-    async fn clean_up(&mut self, created: &[Entry]) {
+    async fn clean_up(&mut self, name: &ReleaseName, created: &[Entry]) {
         for Entry { id, .. } in created.iter().filter(|entry| !entry.kept) {
             let Some(managed) = self.objects.managed.get(id) else {
                 continue;
             };
             // The watch may not have told us of it yet.
             let _ = managed.tracked.read(&self.api).await;
+            let is_ours = managed
+                .tracked
+                .live()
+                .seen()
+                .is_some_and(|seen| is_made_by(seen, name));
+            if !is_ours || self.shared.graph.lock().heir(&self.unit.id, id).is_some() {
+                continue;
+            }
             let cascades = id.kind.is("", "Namespace");
             let resident = cascades.then(|| {
                 self.shared
@@ -210,7 +232,7 @@ impl Pass<'_> {
         }
     }
 
-    fn note_success(&mut self, release: &Release, action: Action) {
+    pub(super) fn note_success(&mut self, release: &Release, action: Action) {
         let record = &mut self.memory.record;
         let Some(latest) = record.history.first() else {
             return;
@@ -292,14 +314,6 @@ impl Pass<'_> {
         revision
             .into_iter()
             .for_each(|revision| record.enter(revision));
-        // The edits of a revision that only its tests have failed are rolled back too.
-        if record
-            .released
-            .as_ref()
-            .is_some_and(|note| note.state == State::Succeeded)
-        {
-            record.edit_digests = Default::default();
-        }
         let (state, ending) = result.map_or_else(
             |cause| (State::Failed, format!("failed: {cause}")),
             |()| (State::Succeeded, "succeeded".to_owned()),
@@ -341,113 +355,5 @@ impl Pass<'_> {
             (record.tested, record.remediated) = (None, None);
             record.released = Note::new(Action::Uninstall, state, message);
         }
-    }
-
-    /// Marks a revision that was left pending as failed, so that Helm will work on it again.
-    pub(super) async fn unlock(&mut self, state: &mut Releasing, release: &Release) -> Flow {
-        let Some(latest) = state.latest() else {
-            return Continue(());
-        };
-        let Snapshot {
-            version, status, ..
-        } = latest.facts();
-        let description = format!("Release unlocked from stale '{status}' state");
-        let restated = storage::restate(
-            &self.api,
-            &release.name,
-            *version,
-            (status, "failed"),
-            Some(&description),
-        );
-        let restated = restated.await;
-        self.or_retry(Phase::Apply, restated)?;
-        state.interrupted = false;
-        let message = format!("Unlocked Helm {} in {status} state", latest.facts());
-        self.memory.record.released = Note::new(Action::Unlock, State::Failed, message);
-        self.read_release(state, release).await?;
-        if state
-            .latest()
-            .is_some_and(|now| now.facts() == latest.facts())
-        {
-            let message = format!(
-                "revision {version} of {} stays {status}; delete its Secret",
-                release.name
-            );
-            return Break(self.fail_for_now(Phase::Apply, message));
-        }
-        Continue(())
-    }
-
-    /// Waits in Helm's place, and leaves its records as Helm would have if the wait fails.
-    pub(super) async fn await_release_health(
-        &mut self,
-        state: &mut Releasing,
-        release: &Release,
-    ) -> Flow {
-        let (Some(latest), Some(note)) = (state.latest(), &self.memory.record.released) else {
-            return Break(Outcome::Pending);
-        };
-        let (action, name, facts) = (note.action, &release.name, latest.facts());
-        let procedure = release.procedure(action);
-        let mut entries = self.place_entries(&latest.entries, &name.namespace).await?;
-        entries.retain(|entry| procedure.waits_for_jobs || !entry.id.kind.is("batch", "Job"));
-        let since = *state.health_since.get_or_insert_with(Instant::now);
-        self.track_entries(&entries).await?;
-        let unhealthy = self.unhealthy(entries.iter().map(|entry| &entry.id));
-        if unhealthy.is_empty() {
-            self.note_success(release, action);
-            return Continue(());
-        }
-        let has_failed = unhealthy
-            .iter()
-            .any(|(_, health)| matches!(health, Health::Failed(_)));
-        let remaining = procedure.timeout.checked_sub(since.elapsed());
-        if remaining.is_some() && !has_failed {
-            self.wake_after(remaining);
-            return Break(Outcome::AwaitingHealth(format!(
-                "waiting for {}",
-                describe(&unhealthy)
-            )));
-        }
-        let opening = if has_failed {
-            "health check failed:"
-        } else {
-            "timeout waiting for"
-        };
-        let cause = format!(
-            "{opening} {}{}",
-            describe(&unhealthy),
-            self.troubled_pods(&latest).await
-        );
-        let cause = desired::mask(
-            &cause,
-            state.wish.iter().flat_map(|wish| &wish.values.secrets),
-        );
-        let description = format!("Release \"{}\" failed: {cause}", name.name);
-        let mut restated = storage::restate(
-            &self.api,
-            name,
-            facts.version,
-            ("deployed", "failed"),
-            Some(&description),
-        )
-        .await;
-        let superseded = state.observed.as_ref().and_then(|seen| seen.superseded());
-        if let Some(number) = superseded.filter(|_| restated.is_ok() && action == Action::Upgrade) {
-            restated =
-                storage::restate(&self.api, name, number, ("superseded", "deployed"), None).await;
-        }
-        self.or_retry(Phase::Apply, restated)?;
-        let record = &mut self.memory.record;
-        record.failures.all += 1;
-        record.failures.count_against(action);
-        record.released = failed(
-            action,
-            release,
-            (&facts.chart_name, &facts.chart_version),
-            &cause,
-        );
-        self.plan_retry(state, release, &cause, true);
-        self.read_release(state, release).await
     }
 }

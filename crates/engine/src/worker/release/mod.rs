@@ -8,8 +8,11 @@ mod drift;
 mod observe;
 mod own_source;
 mod pods;
+mod publish;
+mod restate;
 mod review;
 mod start;
+mod teardown;
 mod wish;
 
 use std::ops::ControlFlow::{Break, Continue};
@@ -46,6 +49,8 @@ pub struct Releasing {
     /// A source that someone else makes, to see whether it has caught up with its spec.
     source: Option<Tracked>,
     unready_since: Option<Instant>,
+    /// Since when the other units cannot know what the release wants.
+    undecided_since: Option<Instant>,
     wish: Option<Arc<Wish>>,
     storage: Option<Following>,
     observed: Option<Observed>,
@@ -60,6 +65,9 @@ pub struct Releasing {
     needs_helm_s_patience: bool,
     /// The revision that our last run made, whose objects need no taking over.
     made: Option<u32>,
+    /// The revision that was deployed when the last upgrade began, and its edits.
+    deployed_before: Option<u32>,
+    earlier_edits: Option<[Option<String>; 2]>,
     /// We killed Helm, so a pending revision is ours to clear.
     interrupted: bool,
     pending_since: Option<Instant>,
@@ -85,7 +93,7 @@ impl Releasing {
         let name = record
             .installed_as()
             .unwrap_or_else(|| release.name.clone());
-        self.follow(shared, &name, &unit.id, waker);
+        self.follow(shared, &name, unit, record, waker);
         // A failure here shows in the first pass.
         let _ = self.track_own_source(shared, release, waker).await;
     }
@@ -94,7 +102,8 @@ impl Releasing {
         &mut self,
         shared: &Shared,
         name: &ReleaseName,
-        unit: &ObjectId,
+        unit: &Unit,
+        record: &Record,
         waker: &Arc<Notify>,
     ) -> &Following {
         if self
@@ -104,7 +113,13 @@ impl Releasing {
         {
             (self.storage, self.observed, self.drift, self.made) = (None, None, None, None);
         }
-        (self.storage).get_or_insert_with(|| shared.releases.follow(name, unit, waker))
+        (self.storage).get_or_insert_with(|| {
+            let following = shared.releases.follow(name, &unit.id, waker);
+            if unit.acting_as.is_none() || !record.history.is_empty() {
+                following.claim();
+            }
+            following
+        })
     }
 
     /// Helm has begun to write, and would leave the release pending if it were killed.
@@ -130,14 +145,7 @@ impl Pass<'_> {
             .is_some_and(|tests| !tests.ignores_failures);
         let flow = self.sync_release(state, release).await;
         let (Break(outcome) | Continue(outcome)) = &flow;
-        let is_broken = match outcome {
-            Outcome::Failed(phase, _) => matches!(phase, Phase::Source | Phase::Render),
-            _ => self.unit.stall.is_some(),
-        };
-        // Until Helm has rendered, the new chart may want what another unit is about to prune.
-        let is_undecided = state.unready_since.is_some() && state.wish.is_none() && !is_broken
-            || state.run.as_ref().is_some_and(|run| !run.is_committed());
-        self.publish_release(state, (!is_undecided).then_some(is_broken));
+        self.publish_release(state, outcome);
         // What was tracked before the start is kept until the first look at drift.
         let awaits_drift = release.drift != DriftMode::Ignore && self.memory.stored_seal.is_some();
         let keeps_objects =
@@ -155,21 +163,8 @@ impl Pass<'_> {
         flow
     }
 
-    /// A release insists on no object, so that it never keeps one from a unit that applies it.
-    fn publish_release(&mut self, state: &mut Releasing, broken: Option<bool>) {
-        let inventory = self.books.inventory();
-        let known = state.wanted.take().filter(|(known, _)| *known == inventory);
-        let (_, wanted) = state.wanted.insert(known.unwrap_or_else(|| {
-            let wanted = inventory.keys().map(|id| (id.clone(), None)).collect();
-            (inventory, Arc::new(wanted))
-        }));
-        let mut graph = self.shared.graph.lock();
-        match broken {
-            Some(broken) => {
-                graph.set_rendered(&self.unit.id, self.basis, Some(wanted.clone()), broken)
-            }
-            None => graph.set_wanted(&self.unit.id, Some(wanted.clone())),
-        }
+    fn is_active(&self) -> bool {
+        !self.unit.deleting && !self.is_suspended() && self.unit.stall.is_none()
     }
 
     async fn sync_release(
@@ -177,7 +172,7 @@ impl Pass<'_> {
         state: &mut Releasing,
         release: &Arc<Release>,
     ) -> Flow<Outcome> {
-        let is_active = !self.unit.deleting && !self.is_suspended() && self.unit.stall.is_none();
+        let is_active = self.is_active();
         let wish = if is_active {
             self.wish(state, release).await
         } else {
@@ -261,6 +256,15 @@ impl Pass<'_> {
                 }
                 Step::AwaitHealth => self.await_release_health(state, release).await?,
                 Step::Unlock => self.unlock(state, release).await?,
+                Step::Upgrade
+                    if matches!(standing, Standing::Outdated | Standing::Current)
+                        && self.memory.record.awaits_health() =>
+                {
+                    // It has never been healthy, so no rollback may go back to it.
+                    self.fail_wait(state, release, "superseded before it turned healthy")
+                        .await?;
+                    self.read_release(state, release).await?;
+                }
                 Step::Install => return self.start_release(state, wish, Action::Install).await,
                 Step::Upgrade => return self.start_release(state, wish, Action::Upgrade).await,
                 Step::Test => self.start_tests(state, release).await?,
@@ -376,64 +380,7 @@ impl Pass<'_> {
 
     /// Another unit that names the release, and has the better right to it.
     fn owner_of_release(&self, state: &Releasing) -> Option<ObjectId> {
-        let users = state.storage.as_ref()?.users();
+        let users = state.storage.as_ref()?.claimants();
         self.shared.graph.lock().first_among(&self.unit.id, &users)
-    }
-
-    async fn tear_down_release(
-        &mut self,
-        state: &mut Releasing,
-        release: &Arc<Release>,
-    ) -> Flow<Outcome> {
-        if self.unit.suspended {
-            return Continue(Outcome::Released);
-        }
-        let record = &self.memory.record;
-        let begun = record.storage.as_deref().map(|storage| ReleaseName {
-            storage: storage.into(),
-            ..release.name.clone()
-        });
-        if let Some(name) = record.installed_as().or(begun) {
-            self.await_turn_to_tear_down()?;
-            if let Break(outcome) = self.remove_release(state, release, &name, true).await
-                && !(matches!(outcome, Outcome::Failed(..)) && self.account_is_gone().await)
-            {
-                return Break(outcome);
-            }
-        }
-        self.remove_own_source(state).await?;
-        Continue(Outcome::Released)
-    }
-
-    /// Goes on once the release is uninstalled, or is another unit's now.
-    async fn remove_release(
-        &mut self,
-        state: &mut Releasing,
-        release: &Arc<Release>,
-        name: &ReleaseName,
-        hands_over: bool,
-    ) -> Flow {
-        self.observe(state, release, name).await?;
-        state.drift = None;
-        let latest = state.observed.as_ref().and_then(|seen| seen.latest.clone());
-        let Some(latest) = latest.filter(|latest| latest.facts().status != "uninstalled") else {
-            return Continue(());
-        };
-        let is_ours = !self.memory.record.history.is_empty() || self.has_our_labels(&latest);
-        let users = state
-            .storage
-            .as_ref()
-            .map(Following::users)
-            .unwrap_or_default();
-        let has_heir = {
-            let graph = self.shared.graph.lock();
-            users
-                .iter()
-                .any(|user| *user != self.unit.id && !graph.is_leaving(user))
-        };
-        if is_ours && !(has_heir && hands_over) {
-            self.start_uninstall(state, release, false).await?;
-        }
-        Continue(())
     }
 }

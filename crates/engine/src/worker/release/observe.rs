@@ -34,14 +34,6 @@ impl Observed {
             .find(|(_, status)| status == "deployed")
             .map(|(number, _)| *number)
     }
-
-    /// The revision before the latest that it has superseded.
-    pub fn superseded(&self) -> Option<u32> {
-        let mut earlier = self.statuses.iter().rev().skip(1);
-        earlier
-            .find(|(_, status)| status == "superseded")
-            .map(|(number, _)| *number)
-    }
 }
 
 impl Releasing {
@@ -57,12 +49,17 @@ impl Pass<'_> {
         release: &Release,
         name: &ReleaseName,
     ) -> Flow {
-        let following = state.follow(self.shared, name, &self.unit.id, self.waker);
+        let following = state.follow(
+            self.shared,
+            name,
+            self.unit,
+            &self.memory.record,
+            self.waker,
+        );
         let watched = following.fingerprint().await;
         // What a tenant is shown is read as that tenant.
-        let listed = following
-            .take_first_list()
-            .filter(|_| self.unit.acting_as.is_none());
+        let is_trusted = self.unit.acting_as.is_none();
+        let listed = following.take_first_list().filter(|_| is_trusted);
         let secrets = match (&mut state.observed, &watched) {
             (Some(known), _) => {
                 let is_current = match &watched {
@@ -75,7 +72,9 @@ impl Pass<'_> {
                 }
                 None
             }
-            (None, Some(now)) if now.is_empty() && self.memory.record.history.is_empty() => {
+            (None, Some(now))
+                if is_trusted && now.is_empty() && self.memory.record.history.is_empty() =>
+            {
                 Some(Vec::new())
             }
             (None, _) => listed,
@@ -97,6 +96,7 @@ impl Pass<'_> {
         let secrets =
             secrets.map_err(|error| format!("cannot read the release {}: {error}", following.name));
         let secrets = self.or_retry(Phase::Apply, secrets)?;
+        following.claim();
         self.take_in(state, release, secrets, watched).await
     }
 

@@ -14,7 +14,7 @@ use crate::engine::Shared;
 use crate::guard::Cause;
 use crate::health::Health;
 use crate::helm::Release;
-use crate::live::{Tracked, owned_part};
+use crate::live::{Seen, Tracked, owned_part};
 use crate::report::{Outcome, Phase};
 use crate::unit::HealthRule;
 use crate::worker::pass::{Flow, Pass};
@@ -133,9 +133,26 @@ impl Releasing {
 
 impl OwnSource {
     /// Returns the generation that has this spec.
-    async fn apply(&mut self, api: &Api, object: &Value, rule: Digest) -> Result<i64, String> {
+    async fn apply(
+        &mut self,
+        api: &Api,
+        object: &Value,
+        rule: Digest,
+        owner: &[(String, String)],
+    ) -> Result<i64, String> {
         let failed = |error| format!("cannot apply {}: {error}", self.tracked.id());
         self.tracked.learn(api).await.map_err(failed)?;
+        let is_another_s = |seen: &Arc<Seen>| {
+            owner
+                .iter()
+                .any(|(key, ours)| seen.marks.label(key).is_some_and(|theirs| theirs != ours))
+        };
+        if self.tracked.live().seen().is_some_and(is_another_s) {
+            return Err(format!(
+                "{} belongs to another release; rename one of them",
+                self.tracked.id()
+            ));
+        }
         let is_as_applied = self.tracked.health() == Some(Health::Ready);
         if let Some(seen) = self.tracked.live().seen()
             && (is_as_applied || self.written == Some((rule, seen.generation)))
@@ -172,9 +189,10 @@ impl Pass<'_> {
             .track_own_source(self.shared, release, self.waker)
             .await;
         let applied = match (tracked, &release.own_source) {
-            (Ok(Some((source, rule))), Some(object)) => {
-                source.apply(&self.shared.api, object, rule).await.map(Some)
-            }
+            (Ok(Some((source, rule))), Some(object)) => source
+                .apply(&self.shared.api, object, rule, &self.unit.owner_labels)
+                .await
+                .map(Some),
             (tracked, _) => tracked.map(|_| None),
         };
         self.or_retry(Phase::Source, applied)
@@ -201,7 +219,7 @@ impl Pass<'_> {
 
     /// One commit may change the spec, the values and the source. Helm runs once all have arrived.
     pub(super) async fn await_inputs(&mut self, state: &mut Releasing) -> Flow {
-        if self.shared.graph.lock().awaits_parent(self.unit) {
+        if self.shared.graph.lock().awaits_commit(self.unit) {
             return Break(Outcome::Pending);
         }
         let id = &self.unit.source;

@@ -55,7 +55,8 @@ impl Pass<'_> {
                 return Continue(());
             }
         };
-        (run.secrets, state.notices) = (edited.secrets, edited.notices);
+        run.secrets.extend(edited.secrets);
+        state.notices = edited.notices;
         let (hooks, objects): (Vec<Entry>, Vec<Entry>) =
             edited.entries.into_iter().partition(Entry::is_hook);
         let has_hooks = self.check_patience(state, run, &hooks)?;

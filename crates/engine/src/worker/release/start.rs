@@ -12,7 +12,7 @@ use super::wish::Wish;
 use crate::engine::Life;
 use crate::helm::arguments::Command;
 use crate::helm::gateway::Clearance;
-use crate::helm::job::{Job, Order, Patience};
+use crate::helm::job::{Ending, Job, Order, Patience};
 use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Note, Release, ReleaseName, State};
 use crate::report::{Outcome, Phase};
@@ -34,7 +34,7 @@ pub struct Run {
     pub refusal: Option<String>,
     /// The objects that it is about to create, if a failure is to delete them again.
     pub new_objects: Vec<Entry>,
-    /// The values of the Secrets that it has rendered.
+    /// The values of the Secrets that it may send.
     pub secrets: Vec<String>,
 }
 
@@ -70,6 +70,7 @@ struct Launch {
     clearance: Clearance,
     remedies: bool,
     new_objects: Vec<Entry>,
+    secrets: Vec<String>,
 }
 
 impl Launch {
@@ -98,12 +99,20 @@ impl Launch {
             patience: Patience::Helm,
             remedies: false,
             new_objects: Vec::new(),
+            secrets: latest
+                .map(|latest| latest.secrets.clone())
+                .unwrap_or_default(),
         }
     }
 }
 
 fn running(release: &Release, action: Action) -> Outcome {
-    let timeout = kube::core::Duration::from(release.timeout(action));
+    let seconds = release.timeout(action).as_secs();
+    let timeout = match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, 0, seconds) => format!("{seconds}s"),
+        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
+        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
+    };
     Outcome::Applying(format!(
         "Running '{action}' action with timeout of {timeout}"
     ))
@@ -134,6 +143,11 @@ impl Pass<'_> {
             && let Break(outcome) = self.review(state, &mut run, proposal).await
         {
             run.job.cancel().await;
+            if let Outcome::Failed(_, cause) = outcome {
+                run.refusal = Some(cause);
+                state.ended = Some(Box::new((*run, Ending::cut_short())));
+                return Continue(());
+            }
             return Break(outcome);
         }
         let outcome = running(&run.release, run.action());
@@ -178,6 +192,22 @@ impl Pass<'_> {
             self.memory.record.history.clear();
         }
         let record = &mut self.memory.record;
+        let latest = state.latest().map(|latest| latest.facts().clone());
+        let deployed = latest
+            .filter(|latest| latest.status == "deployed")
+            .map(|latest| latest.version);
+        if deployed.is_some()
+            && record
+                .history
+                .first()
+                .is_none_or(|known| !known.has_failed_test())
+        {
+            state.earlier_edits = Some(record.edit_digests.clone());
+        }
+        state.deployed_before = deployed.or(state
+            .observed
+            .as_ref()
+            .and_then(|seen| seen.earlier_deployed()));
         (record.last_action, record.tested, record.remediated) = (Some(action), None, None);
         self.launch(state, release, launch).await
     }
@@ -322,7 +352,7 @@ impl Pass<'_> {
             has_hooks: None,
             refusal: None,
             new_objects: launch.new_objects,
-            secrets: Vec::new(),
+            secrets: launch.secrets,
         }));
         Break(outcome)
     }

@@ -15,7 +15,7 @@ use super::Releasing;
 use crate::engine::Shared;
 use crate::graph::{Revision, SourceState};
 use crate::helm::revision;
-use crate::helm::{Attempt, ChartDigest, Release};
+use crate::helm::{Attempt, ChartDigest, Record, Release};
 use crate::report::{Outcome, Phase};
 use crate::worker::pass::{Flow, Pass};
 
@@ -58,6 +58,10 @@ impl Wish {
             &other.values_digest,
             &other.release.edit_digests,
         )
+    }
+
+    pub fn is_released_as(&self, revision: &revision::Revision, record: &Record) -> bool {
+        self.is_met_by(revision) && record.edit_digests == self.release.edit_digests
     }
 
     /// Whether the revision has this chart and these values.
@@ -162,7 +166,9 @@ impl Pass<'_> {
     fn chart_revision(&mut self, state: &mut Releasing, generation: Option<i64>) -> Flow<Revision> {
         let since = state.unready_since.take().unwrap_or_else(Instant::now);
         match &self.source {
-            SourceState::Available(revision) if revision.generation >= generation.unwrap_or(0) => {
+            SourceState::Available(revision)
+                if generation.is_none_or(|wanted| revision.generation == wanted) =>
+            {
                 return Continue(revision.clone());
             }
             // A source that we have only just made is not known yet.

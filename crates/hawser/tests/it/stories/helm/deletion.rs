@@ -98,3 +98,25 @@ async fn what_is_kept_or_suspended_outlives_the_resource() {
     );
     assert_eq!(helm.history("two").await, ["deployed"]);
 }
+
+#[tokio::test]
+async fn a_prune_waits_for_a_release_that_has_yet_to_render_the_commit() {
+    let helm = Helm::start("helm-late").await;
+    helm.put("all/all.yaml", &[claim("data")])
+        .follow("all", json!({}))
+        .await;
+    helm.ready_at("all", &helm.push().await).await;
+    let web = super::release(
+        "web",
+        &[claim("data")],
+        json!({"dependsOn": [{"name": "base"}]}),
+    );
+    helm.put("all/all.yaml", &[web]).push().await;
+    helm.says("all", "PrunePending", "HelmRelease/helm-late/web")
+        .await;
+    helm.want("base", &[], json!({})).await;
+    helm.ready_as("web", 1).await;
+    helm.until_unit("all", |unit| inventory(unit).len() == 1)
+        .await;
+    assert_eq!(helm.deletes(), NONE);
+}

@@ -183,6 +183,17 @@ async fn a_wait_of_our_own_fails_the_revision_as_helm_s_would() {
         "Service/helm-cel/bad"
     );
     assert_eq!(helm.history("web").await, ["deployed", "failed"]);
+
+    // Only the post-renderer differs from the good revision, which must not pass for the new one.
+    let patch = json!({"target": {"kind": "Service"}, "patch": "- {op: replace, path: /metadata/name, value: bad}"});
+    let spec = json!({
+        "healthCheckExprs": [rule],
+        "postRenderers": [{"kustomize": {"patches": [patch]}}],
+        "upgrade": {"remediation": {"remediateLastFailure": true}},
+    });
+    helm.want("web", &[service("good")], spec).await;
+    let stalled = helm.has("web", "Stalled", "RetriesExceeded").await;
+    assert_eq!(condition(&stalled, "Ready")["reason"], "RollbackSucceeded");
 }
 
 #[tokio::test]

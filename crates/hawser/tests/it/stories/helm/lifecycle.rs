@@ -4,6 +4,7 @@ use testkit::Chart;
 
 use super::super::prelude::*;
 use super::{Helm, app, hook, release};
+use crate::world::Controller;
 
 #[tokio::test]
 async fn a_release_is_installed_upgraded_and_uninstalled_as_helm_would() {
@@ -64,7 +65,8 @@ async fn a_release_is_installed_upgraded_and_uninstalled_as_helm_would() {
 
 #[tokio::test]
 async fn a_steady_release_runs_no_helm_and_a_restart_asks_nothing_about_it() {
-    let mut helm = Helm::start("helm-steady").await;
+    let flags = ["--artifact-address", "hawser.test"];
+    let mut helm = Helm::start_on(local::testing::shared(), "helm-steady", &flags).await;
     let objects = [config_map("a", "1"), deployment("web", "web:1")];
     helm.want(
         "web",
@@ -189,7 +191,7 @@ async fn post_renderers_patch_the_real_render_and_a_change_of_them_upgrades() {
         hook(config_map("hook", "a"), "pre-install"),
     ];
     let spec = |tag: &str, path: &str| {
-        let patch = json!({"target": {"name": "hook"}, "patch": format!("[{{op: replace, path: {path}, value: b}}]")});
+        let patch = json!({"target": {"name": "hook"}, "patch": format!("- {{op: replace, path: {path}, value: b}}")});
         let kustomize = json!({"images": [{"name": "web", "newTag": tag}], "patches": [patch]});
         json!({"postRenderers": [{"kustomize": kustomize}], "commonMetadata": {"labels": {"team": "shop"}}})
     };
@@ -364,11 +366,12 @@ async fn slow_releases_do_not_starve_a_quick_one_and_a_fix_supersedes_the_wait()
         helm.ready_as(name, 2).await;
     }
     assert_eq!(helm.history("first").await, ["superseded", "deployed"]);
+    assert_eq!(helm.runs().len(), 5);
 }
 
 #[tokio::test]
 async fn a_tenant_s_release_has_only_the_tenant_s_rights() {
-    let helm = Helm::start("helm-tenant").await;
+    let mut helm = Helm::start("helm-tenant").await;
     let rules =
         json!([{"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["*"]}]);
     let binding = json!({
@@ -385,6 +388,9 @@ async fn a_tenant_s_release_has_only_the_tenant_s_rights() {
     let spec = json!({"serviceAccountName": "tenant"});
     helm.want("web", &[config_map("a", "1")], spec.clone())
         .await;
+    // The world's own kubeconfig impersonates, which would lend the tenant all of its rights.
+    helm.has("web", "Stalled", "AccessDenied").await;
+    helm.controller = Controller::start_with(helm.cluster.kubeconfig_path(), helm.name, &[]);
     helm.ready_as("web", 1).await;
     helm.want("web", &[service("more")], spec).await;
     let failed = helm.has("web", "Ready", "UpgradeFailed").await;

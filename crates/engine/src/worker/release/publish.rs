@@ -1,0 +1,54 @@
+//! Tells the other units which objects a release wants, so that none of them is pruned.
+//!
+//! That is known only once Helm has rendered. Until then the release holds their prunes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Releasing;
+use crate::report::Outcome;
+use crate::worker::pass::Pass;
+
+/// A release that is late for longer holds only the prunes of the commit that changed it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Pass<'_> {
+    pub(super) fn publish_release(&mut self, state: &mut Releasing, outcome: &Outcome) {
+        let released = state.wish.as_ref().zip(state.latest());
+        let is_decided = match &state.run {
+            Some(run) => run.is_committed(),
+            None if !self.is_active() => self.unit.stall.is_none(),
+            None => {
+                outcome.is_ready()
+                    || released.is_some_and(|(wish, latest)| {
+                        wish.is_released_as(&latest, &self.memory.record)
+                    })
+            }
+        };
+        let since = state.undecided_since.take().unwrap_or_else(Instant::now);
+        state.undecided_since = (!is_decided).then_some(since);
+        let is_under_way =
+            !is_decided && matches!(outcome, Outcome::Pending | Outcome::Applying(_));
+        let remaining = PATIENCE
+            .checked_sub(since.elapsed())
+            .filter(|_| is_under_way);
+        self.wake_after(remaining);
+
+        // A release insists on no object, so that it never keeps one from a unit that applies it.
+        let inventory = self.books.inventory();
+        let known = state.wanted.take().filter(|(known, _)| *known == inventory);
+        let (_, wanted) = state.wanted.insert(known.unwrap_or_else(|| {
+            let wanted = inventory.keys().map(|id| (id.clone(), None)).collect();
+            (inventory, Arc::new(wanted))
+        }));
+        let (id, mut graph) = (&self.unit.id, self.shared.graph.lock());
+        if remaining.is_some() {
+            graph.unsettle(id);
+            graph.set_wanted(id, Some(wanted.clone()));
+        } else {
+            graph.set_rendered(id, self.basis, Some(wanted.clone()), !is_decided);
+        }
+    }
+}
