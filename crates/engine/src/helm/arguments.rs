@@ -5,6 +5,15 @@ use super::{Action, Release, ReleaseName, Waiter};
 pub const CHART_FILE: &str = "./chart.tgz";
 pub const PLUGIN: &str = "hawser";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Waiting,
+    /// Helm waits for nothing else.
+    HooksOnly,
+    /// Prints the release as JSON, with no post-renderer.
+    PlainDryRun,
+}
+
 #[derive(Clone)]
 pub struct Command {
     pub action: Action,
@@ -20,16 +29,17 @@ impl Command {
         matches!(self.action, Action::Install | Action::Upgrade)
     }
 
-    /// Without `waits`, Helm waits only for hooks. `sets` are expressions for `--set`.
-    pub fn arguments(&self, release: &Release, waits: bool, sets: &[String]) -> Vec<String> {
+    /// `sets` are expressions for `--set`.
+    pub fn arguments(&self, release: &Release, mode: Mode, sets: &[String]) -> Vec<String> {
         let procedure = release.procedure(self.action);
         let is = |action| self.action == action;
         let applies = self.renders() || is(Action::Rollback);
-        let waiter = match procedure.waiter.filter(|_| waits) {
+        let waiter = match procedure.waiter.filter(|_| mode == Mode::Waiting) {
             Some(Waiter::Status) => "watcher",
             Some(Waiter::Legacy) => "legacy",
             None => "hookOnly",
         };
+        let is_dry = mode == Mode::PlainDryRun;
         let revises = is(Action::Upgrade) || is(Action::Rollback);
         let options = [
             (true, format!("--namespace={}", self.name.namespace)),
@@ -40,7 +50,10 @@ impl Command {
             (!is(Action::Test), format!("--wait={waiter}")),
             (applies, format!("--server-side={}", self.server_side)),
             (revises, format!("--history-max={}", release.max_history)),
-            (self.renders(), format!("--post-renderer={PLUGIN}")),
+            (
+                self.renders() && !is_dry,
+                format!("--post-renderer={PLUGIN}"),
+            ),
             (
                 is(Action::Uninstall),
                 format!("--cascade={}", release.removal.cascade),
@@ -57,6 +70,8 @@ impl Command {
                 revises && procedure.replaces_objects && !self.server_side,
                 "--force-replace",
             ),
+            (is_dry, "--dry-run=server"),
+            (is_dry, "--output=json"),
             (self.renders(), "--values=-"),
             (self.renders(), "--skip-crds"),
             // Helm leaves validation to any server that can do it, but would still spend more
@@ -133,7 +148,7 @@ mod tests {
             server_side: true,
             target: None,
         };
-        let line = command.arguments(&release, true, &[]).join(" ");
+        let line = command.arguments(&release, Mode::Waiting, &[]).join(" ");
         assert!(
             line.ends_with(" -- --debug ./chart.tgz") && !line.contains("fail"),
             "{line}"

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, oneshot};
+use tools::Run;
 
 use super::revision::Entry;
 use super::{ReleaseName, storage};
@@ -44,6 +45,9 @@ pub struct Clearance {
 /// Helm's render, and the way to answer. Dropping it makes Helm fail with nothing written.
 pub struct Proposal {
     pub manifest: Bytes,
+    /// The manifests of a second render that shows where line breaks were lost, if any may be.
+    /// `None` if that render failed.
+    pub plain: Option<Vec<String>>,
     pub answer: oneshot::Sender<String>,
 }
 
@@ -56,6 +60,8 @@ pub struct Gateway {
     /// Told of a proposal.
     waker: Arc<Notify>,
     pub clearance: Mutex<Clearance>,
+    /// The same run as a dry run, with no post-renderer.
+    pub plain_run: Mutex<Option<Run>>,
     pub proposal: Mutex<Option<Proposal>>,
     pub has_proposed: AtomicBool,
     /// Helm has begun to wait for something.
@@ -75,6 +81,7 @@ impl Gateway {
         Ok(Self {
             token: format!("/{}", manifest::Digest::of(random)),
             clearance: Mutex::default(),
+            plain_run: Mutex::default(),
             proposal: Mutex::default(),
             has_proposed: AtomicBool::new(false),
             is_watching: AtomicBool::new(false),
@@ -101,14 +108,40 @@ impl Gateway {
     }
 
     async fn propose(&self, manifest: Bytes) -> Response {
+        let rendered = manifest.clone();
+        let in_doubt =
+            tokio::task::spawn_blocking(move || render::helm::may_lack_line_breaks(&rendered));
+        let plain = match in_doubt.await {
+            Ok(false) => Some(Vec::new()),
+            Ok(true) | Err(_) => self.render_plainly().await,
+        };
         let (answer, answered) = oneshot::channel();
-        *self.proposal.lock() = Some(Proposal { manifest, answer });
+        *self.proposal.lock() = Some(Proposal {
+            manifest,
+            plain,
+            answer,
+        });
         self.has_proposed.store(true, Ordering::Relaxed);
         self.waker.notify_one();
         match answered.await {
             Ok(manifest) => manifest.into_response(),
             Err(_) => refusal(StatusCode::CONFLICT, "the render was refused"),
         }
+    }
+
+    async fn render_plainly(&self) -> Option<Vec<String>> {
+        let run = self.plain_run.lock().take()?;
+        let release: Value = serde_json::from_slice(&run.output().await.ok()?.stdout).ok()?;
+        let parts = release["hooks"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&release]);
+        Some(
+            parts
+                .filter_map(|part| Some(part["manifest"].as_str()?.to_owned()))
+                .collect(),
+        )
     }
 
     /// Returns the body to send in place of Helm's, or the answer to give it.

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tools::{Run, Tool};
 
-use super::arguments::{CHART_FILE, Command, PLUGIN};
+use super::arguments::{CHART_FILE, Command, Mode, PLUGIN};
 use super::gateway::{Clearance, Gateway, POST_RENDER_PATH};
 use super::{Release, Runner, definitions};
 use crate::cluster::Api;
@@ -180,9 +180,19 @@ impl Work {
         let directory = self.prepare(runner).await?;
         let (url, serving) =
             (self.gateway.open().await).map_err(|error| format!("cannot listen: {error}"))?;
-        let running = self
-            .command(&program, runner, directory.path(), &url)
-            .output();
+        let command = |mode| self.command(&program, runner, directory.path(), &url, mode);
+        let waits = self.terms.helm_waits.load(Ordering::Relaxed);
+        *self.gateway.plain_run.lock() = self
+            .order
+            .command
+            .renders()
+            .then(|| command(Mode::PlainDryRun));
+        let running = command(if waits {
+            Mode::Waiting
+        } else {
+            Mode::HooksOnly
+        })
+        .output();
         let (action, name) = (self.order.command.action, &self.order.command.name);
         tracing::info!(unit = %self.order.unit.id, %action, release = %name, "running helm");
         let supervising = async {
@@ -261,7 +271,14 @@ impl Work {
         Ok(directory)
     }
 
-    fn command(&self, program: &Path, runner: &Runner, directory: &Path, url: &str) -> Run {
+    fn command(
+        &self,
+        program: &Path,
+        runner: &Runner,
+        directory: &Path,
+        url: &str,
+        mode: Mode,
+    ) -> Run {
         let Order {
             release,
             command,
@@ -272,12 +289,11 @@ impl Work {
             .as_ref()
             .map(|(_, values)| values.for_helm())
             .unwrap_or_default();
-        let waits = self.terms.helm_waits.load(Ordering::Relaxed);
         let deadline = release
             .timeout(command.action)
             .saturating_mul(TIMEOUTS_PER_RUN);
         Run::new(program)
-            .args(command.arguments(release, waits, &sets))
+            .args(command.arguments(release, mode, &sets))
             .stdin(values)
             .current_dir(directory)
             .deadline(deadline.saturating_add(RENDER_DEADLINE))

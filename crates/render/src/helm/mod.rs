@@ -2,11 +2,13 @@
 
 mod chart;
 mod definitions;
+mod line_breaks;
 mod post_render;
 mod set;
 mod values;
 
 pub use chart::{Chart, ChartFiles};
+pub use line_breaks::{document, may_lack_line_breaks};
 pub use post_render::{Edits, Hooks, PostRenderer, flatten, hook_events};
 pub use values::{Values, ValuesFrom, ValuesRecipe};
 

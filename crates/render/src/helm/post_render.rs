@@ -8,6 +8,7 @@ use manifest::yaml::{self, Scalars};
 use manifest::{Diagnostic, Object};
 use serde_json::Value;
 
+use super::line_breaks;
 use crate::finish::{identify, set_all};
 
 const FILE: &str = "rendered-chart.yaml";
@@ -53,12 +54,15 @@ impl Edits {
         self.post_renderers.is_empty() && self.labels.is_empty() && self.annotations.is_empty()
     }
 
+    /// `plain` are the manifests of a render with no post-renderer, if one was needed.
     pub fn apply(
         &self,
         rendered: &[u8],
+        plain: &[String],
         owner: &[(String, String)],
     ) -> Result<Vec<Object>, Diagnostic> {
-        let objects = flatten(yaml::load_json(rendered, FILE, Scalars::Kustomize)?);
+        let mut objects = flatten(yaml::load_json(rendered, FILE, Scalars::Kustomize)?);
+        line_breaks::restore(&mut objects, plain);
         let (hooks, rest): (Vec<Object>, Vec<Object>) = (objects.into_iter()).partition(|object| {
             self.hooks != Hooks::WithTheRest && !hook_events(&object.value).is_empty()
         });
@@ -179,7 +183,7 @@ items:
                 ..Edits::default()
             };
             let objects = edits
-                .apply(RENDERED.as_bytes(), &[("owner".into(), "us".into())])
+                .apply(RENDERED.as_bytes(), &[], &[("owner".into(), "us".into())])
                 .unwrap();
             let edited = objects.iter().map(|Object { value, .. }| {
                 value["data"]["a"] == "b" && value["metadata"]["labels"]["owner"] == "us"

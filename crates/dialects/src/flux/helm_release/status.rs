@@ -3,7 +3,7 @@
 use api::Condition;
 use api::condition::{HELD, NOTICES, READY, RECONCILING, STALLED};
 use api::flux::HelmReleaseStatus;
-use engine::helm::{Action, Record};
+use engine::helm::{Action, Record, State};
 use engine::{Conventions, Outcome, Phase, Report, Stored, Unit, Work};
 
 use super::record;
@@ -112,6 +112,18 @@ fn conditions_for(before: &[Condition], report: &Report, record: &Record) -> Vec
         }
         Outcome::Stalled { reason, .. } => {
             next.set(STALLED, Truth::True, reason, message);
+            // Nothing is left of an install that was undone, so its failure says more.
+            let undone = record
+                .remediated
+                .as_ref()
+                .is_some_and(|note| note.action == Action::Uninstall);
+            let failure = record
+                .released
+                .as_ref()
+                .filter(|note| undone && note.state == State::Failed);
+            let noted = failure
+                .map(|note| (record::reason(note), &note.message))
+                .or(noted);
             let noted = noted.filter(|_| AFTER_FAILURE.contains(reason));
             (Truth::False, noted.unwrap_or((reason, message)))
         }

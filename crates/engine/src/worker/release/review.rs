@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use manifest::{Diagnostic, Object, yaml};
+use manifest::{Diagnostic, Object};
 
 use super::Releasing;
 use super::clearance::dropped;
@@ -39,11 +39,15 @@ impl Pass<'_> {
         run: &mut Run,
         proposal: Proposal,
     ) -> Flow {
-        let Proposal { manifest, answer } = proposal;
+        let Proposal {
+            manifest,
+            plain,
+            answer,
+        } = proposal;
         let (action, name) = (run.action(), run.command.name.clone());
         let (shared, unit, release) = (self.shared.clone(), self.unit.clone(), run.release.clone());
         let editing = tokio::task::spawn_blocking(move || {
-            edit(&manifest, &release, &unit, &shared.options.screens)
+            edit(&manifest, plain, &release, &unit, &shared.options.screens)
         });
         let edited = match editing
             .await
@@ -165,6 +169,7 @@ impl Pass<'_> {
 
 fn edit(
     rendered: &[u8],
+    plain: Option<Vec<String>>,
     release: &Release,
     unit: &Unit,
     screens: &[Screen],
@@ -174,7 +179,14 @@ fn edit(
         manifest: "---\n".to_owned(),
         ..Edited::default()
     };
-    'objects: for Object { mut value, .. } in release.edits.apply(rendered, &unit.owner_labels)? {
+    edited.notices.extend(plain.is_none().then(|| Notice {
+        topic: Topic::Warning,
+        message: "a dry run of the chart failed, so text at the end of an object may lack its last line break".to_owned(),
+    }));
+    let objects = release
+        .edits
+        .apply(rendered, &plain.unwrap_or_default(), &unit.owner_labels)?;
+    'objects: for Object { mut value, .. } in objects {
         let entry = Entry::of(&value);
         edited.secrets.extend(desired::secret_values(&value));
         for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
@@ -189,8 +201,7 @@ fn edit(
             }
         }
         edited.entries.extend(entry);
-        edited.manifest.push_str(&yaml::to_string(&value));
-        edited.manifest.push_str("---\n");
+        edited.manifest.push_str(&render::helm::document(value));
     }
     Ok(edited)
 }

@@ -429,3 +429,26 @@ async fn an_old_version_keeps_its_own_fields() {
         "b"
     );
 }
+
+#[tokio::test]
+async fn text_at_the_end_of_an_object_keeps_its_line_break() {
+    let helm = Helm::start("helm-breaks").await;
+    let secret = |name: &str, block: &str| {
+        let head = format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}");
+        format!("{head}\nstringData:\n  key: {block}\n    {{{{ randAlpha 2 }}}}\n")
+    };
+    let template = [secret("kept", "|"), secret("stripped", "|-")].join("---\n");
+    helm.publish(&app("2.0.0").file("templates/text.yaml", template))
+        .await;
+    helm.want("web", &[], json!({"chart": {"spec": {"version": "2.0.0"}}}))
+        .await;
+    helm.ready_as("web", 1).await;
+    for (name, is_padded) in [("kept", false), ("stripped", true)] {
+        let encoded = helm.kube.get(&format!("Secret/{name}")).await["data"]["key"].take();
+        assert_eq!(
+            encoded.as_str().unwrap().ends_with('='),
+            is_padded,
+            "{name}"
+        );
+    }
+}
