@@ -11,6 +11,9 @@ pub const CLI_FIELD_MANAGER: &str = "hawser-cli";
 /// On a unit: the namespace for those of its objects that need one and name none.
 pub const DEFAULT_NAMESPACE: &str = "hawser.dev/default-namespace";
 
+/// On a unit, with the value `warn`: a SOPS file whose MAC does not match is applied all the same.
+pub const SOPS_MAC: &str = "hawser.dev/sops-mac";
+
 /// On a unit: further units that must be ready first, of any kind, with commas between.
 pub const DEPENDS_ON: &str = "hawser.dev/depends-on";
 

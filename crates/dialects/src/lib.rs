@@ -4,6 +4,7 @@ mod conditions;
 mod expression;
 pub mod flux;
 mod follow;
+mod key_service;
 mod remotes;
 mod writer;
 
@@ -69,6 +70,7 @@ impl Controller {
             engine::Options {
                 fetcher: remote_bases.then(|| remotes::fetcher(git.clone())),
                 helm: Some(helm),
+                key_service: Some(Arc::new(key_service::SopsProgram::default())),
                 conventions,
                 screens,
                 namespace,

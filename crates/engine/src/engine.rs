@@ -37,6 +37,8 @@ pub struct Options {
     pub screens: Vec<Screen>,
     /// Without one, remote bases and files are refused.
     pub fetcher: Option<Fetcher>,
+    /// Without one, only age keys decrypt.
+    pub key_service: Option<Arc<dyn render::KeyService>>,
     /// Units in other namespaces are someone else's.
     pub namespace: Option<Arc<str>>,
     /// Without them, no Helm release can be changed.

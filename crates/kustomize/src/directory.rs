@@ -9,7 +9,7 @@ use crate::documents::{Documents, Reading};
 use crate::provenance::Provenance;
 use crate::remote::{RemoteBase, is_http, redact};
 use crate::spec::At;
-use crate::{FILE_NAMES, LoadRestrictor, Options, ParseCache, Remote, Result, fail};
+use crate::{FILE_NAMES, LoadRestrictor, Options, ParseCache, Purpose, Remote, Result, fail};
 
 #[derive(Clone)]
 pub struct Directory<'a> {
@@ -39,26 +39,32 @@ pub struct File<'a> {
 enum Content<'a> {
     InTree(&'a dyn Tree, String),
     Fetched(Arc<[u8]>),
+    Decrypted(Arc<[u8]>),
 }
 
 impl File<'_> {
     pub fn read(&self) -> Result<Arc<[u8]>> {
         match &self.content {
             Content::InTree(tree, path) => tree.read(path),
-            Content::Fetched(bytes) => Ok(bytes.clone()),
+            Content::Fetched(bytes) | Content::Decrypted(bytes) => Ok(bytes.clone()),
         }
     }
 
     pub fn parse(&self, reading: Reading) -> Result<Arc<Documents>> {
+        let parse = || {
+            let parsed = Documents::parse(&self.read()?, 1, reading).map(Arc::new);
+            parsed.map_err(|error| error.in_file(self.name.clone()))
+        };
         let id = match &self.content {
             Content::InTree(tree, path) => tree.content_id(path)?,
             Content::Fetched(bytes) => Digest::of(bytes),
+            // Other units share the cache, and it outlives the keys.
+            Content::Decrypted(_) => return parse(),
         };
         if let Some(documents) = self.cache.get((id, reading)) {
             return Ok(documents);
         }
-        let parsed = Documents::parse(&self.read()?, 1, reading);
-        let documents = Arc::new(parsed.map_err(|error| error.in_file(self.name.clone()))?);
+        let documents = parse()?;
         self.cache.insert((id, reading), documents.clone());
         Ok(documents)
     }
@@ -141,6 +147,19 @@ impl<'a> Directory<'a> {
             )),
             None => Err(missing(relative)),
         }
+    }
+
+    /// Like [`Self::file`], for one that may be encrypted. As in Flux, remote ones stay so.
+    pub fn plain_file(&self, relative: &str, purpose: Option<Purpose>) -> Result<File<'a>> {
+        let mut file = self.file(relative)?;
+        if let (Some(decrypter), Some(purpose)) = (&self.options.decrypter, purpose)
+            && self.repository.is_none()
+            && !is_http(relative)
+            && let Some(plain) = decrypter.decrypt(&file.name, &file.read()?, purpose)?
+        {
+            file.content = Content::Decrypted(plain.into());
+        }
+        Ok(file)
     }
 
     /// Applies the load restrictor to the real `path` of a file.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Helm, ParseCache, Remote};
+use crate::{Helm, ParseCache, Remote, Result};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -22,6 +22,20 @@ pub struct Options {
     pub remote: Option<Arc<dyn Remote>>,
     /// Without one, `helmCharts` is refused.
     pub helm: Option<Arc<dyn Helm>>,
+    pub decrypter: Option<Arc<dyn Decrypter>>,
+}
+
+/// Sees the local files of `secretGenerator` and `patches` before they are used.
+pub trait Decrypter: Send + Sync {
+    /// `None` if the file is not encrypted. What this returns never enters the [`ParseCache`].
+    fn decrypt(&self, path: &str, content: &[u8], purpose: Purpose) -> Result<Option<Vec<u8>>>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    SecretValue { key: &'a str },
+    SecretEnv,
+    Patch,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,7 @@
 //! Builds a recipe's directory with Kustomize, under the recipe's overlay.
 
+use std::sync::Arc;
+
 use kustomize::{LoadRestrictor, Options, ParseCache, Reorder, RootEdit};
 use manifest::tree::{self, Entry};
 use manifest::{Diagnostic, Location, Object, Tree};
@@ -8,6 +10,7 @@ use serde_json::Value;
 use crate::Overlay;
 use crate::read_set::Recorder;
 use crate::scan::has_kustomization;
+use crate::sops::Decrypter;
 
 /// The beginnings that make Kustomize fetch a path instead of reading it.
 const NOT_RELATIVE: [&str; 10] = [
@@ -45,6 +48,7 @@ pub(crate) fn build(
     directory: &str,
     overlay: &Overlay,
     cache: &ParseCache,
+    decrypter: Option<Arc<Decrypter>>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Object>, Diagnostic> {
     let mut generated_resources = None;
@@ -62,6 +66,7 @@ pub(crate) fn build(
         cache: cache.clone(),
         reorder: Reorder::None,
         remote: inputs.remotes.clone().map(|answers| answers as _),
+        decrypter: decrypter.map(|decrypter| decrypter as _),
         edit_root: Some(RootEdit {
             generated_resources,
             namespace: overlay.namespace.clone(),

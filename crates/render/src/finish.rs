@@ -8,10 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use manifest::{Diagnostic, Location, Object, ObjectId};
 use serde_json::{Map, Value};
 
-use crate::Recipe;
-
-/// With the value `disabled`, a Secret is applied although it is encrypted.
-const DECRYPT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
+use crate::{Recipe, sops};
 
 /// The id of a built object, which must have an `apiVersion`, a `kind` and a name.
 pub(crate) fn identify(value: &Value, origin: &Location) -> Result<ObjectId, Diagnostic> {
@@ -121,11 +118,10 @@ fn is_kustomization_file(value: &Value) -> bool {
 }
 
 fn is_encrypted(value: &Value) -> bool {
-    let choice = value["metadata"]["annotations"][DECRYPT].as_str();
     value["kind"] == "Secret"
         && value["apiVersion"] == "v1"
         && value.get("sops").is_some()
-        && !choice.is_some_and(|choice| choice.eq_ignore_ascii_case("disabled"))
+        && !sops::is_exempt(value)
 }
 
 /// Flux reads labels as strings, null as the empty one, and starts afresh if one is anything else.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use manifest::{ObjectId, Tree};
 
-use crate::Remotes;
+use crate::{KeyService, Remotes};
 
 /// The `data` of a ConfigMap, or that of a Secret, decoded.
 pub type ConfigData = BTreeMap<String, Vec<u8>>;
@@ -17,6 +17,8 @@ pub struct Inputs {
     pub configs: BTreeMap<ObjectId, Option<Arc<ConfigData>>>,
     /// `None` turns remote bases and files off.
     pub remotes: Option<Remotes>,
+    /// Without one, only age keys decrypt.
+    pub key_service: Option<Arc<dyn KeyService>>,
 }
 
 impl Inputs {
@@ -26,6 +28,7 @@ impl Inputs {
             tree,
             configs: BTreeMap::new(),
             remotes: None,
+            key_service: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use manifest::{Diagnostic, Digest, Hasher, ObjectId, Tree};
 
 use crate::remotes::Answers;
 use crate::scan::{self, Scan};
-use crate::{ConfigData, Fetched, Inputs, Remote};
+use crate::{ConfigData, Fetched, Inputs, KeyService, Remote};
 
 /// The default holds for no inputs. Has no `Debug`, because the digest covers Secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -110,6 +110,23 @@ impl<'a> Recorder<'a> {
         let answer = self.inputs.configs.get(id);
         self.notes().configs.insert(id.clone(), digest(&answer));
         answer
+    }
+
+    /// Not a question: a data key follows from its file and the Secret, which are.
+    pub fn key_service(&self) -> Option<Arc<dyn KeyService>> {
+        self.inputs.key_service.clone()
+    }
+
+    /// The contents that a remote file may have, by the name that diagnostics give it.
+    pub fn remote_files(&self, name: &str) -> Vec<Arc<[u8]>> {
+        let path = name.rsplit("//").next().unwrap_or_default();
+        let content = |remote: &Remote| match self.inputs.remotes.as_ref()?.get(remote)? {
+            Fetched::Tree(tree, _) => tree.read(path).ok(),
+            Fetched::File(content, _) => Some(content.clone()),
+            Fetched::Failed(_) => None,
+        };
+        let asked = self.remotes.iter().flat_map(|remotes| remotes.asked());
+        asked.filter_map(|remote| content(&remote)).collect()
     }
 
     /// The files whose content has been asked for so far.

@@ -10,6 +10,7 @@ pub struct Recipe {
     /// The directory to build, from the root of the source, as the user wrote it.
     pub path: String,
     pub overlay: Overlay,
+    pub decryption: Option<Decryption>,
     pub substitution: Option<Substitution>,
     /// Set on every object last of all, and not on its selectors or templates.
     pub labels: BTreeMap<String, String>,
@@ -29,6 +30,17 @@ pub struct Overlay {
     pub build_metadata: Vec<String>,
     pub patches_strategic_merge: Vec<Value>,
     pub patches_json6902: Vec<Value>,
+}
+
+/// Turns on the decryption of what SOPS encrypted.
+#[derive(Clone, PartialEq, Default)]
+pub struct Decryption {
+    /// The Secret that holds the keys.
+    pub secret: Option<ObjectId>,
+    /// The Secret is not the unit's own, and its other credentials are not for the unit.
+    pub age_only: bool,
+    /// A MAC that does not match is a warning, not an error.
+    pub tolerate_bad_mac: bool,
 }
 
 #[derive(Clone, PartialEq, Default)]
@@ -57,6 +69,7 @@ impl Recipe {
     pub fn references(&self) -> Vec<ObjectId> {
         let sources = self.substitution.iter().flat_map(|all| &all.from);
         let mut ids: Vec<ObjectId> = sources.map(|source| source.id.clone()).collect();
+        ids.extend(self.decryption.as_ref().and_then(|how| how.secret.clone()));
         ids.sort();
         ids.dedup();
         ids

@@ -1,12 +1,15 @@
-//! Runs the steps of a render in Flux's order: build, substitute, finish.
+//! Runs the steps of a render in Flux's order: build, decrypt, substitute, finish.
+
+use std::sync::Arc;
 
 use kustomize::ParseCache;
 use manifest::{Diagnostic, Object};
 
 use crate::finish::{Finisher, identify};
 use crate::read_set::Recorder;
+use crate::sops::Decrypter;
 use crate::substitute::Substituter;
-use crate::{Inputs, ReadSet, Recipe, build};
+use crate::{Inputs, ReadSet, Recipe, build, mask};
 
 /// Clones share one cache of parsed files, which never changes a result.
 #[derive(Clone, Default)]
@@ -18,10 +21,12 @@ pub struct Rendering {
     pub result: Result<Vec<Object>, Diagnostic>,
     /// Whether the error is that the recipe's path names no directory of the source.
     pub path_not_found: bool,
+    /// Whether the error is a key service's, which may pass although the read set holds.
+    pub may_pass: bool,
     pub warnings: Vec<Diagnostic>,
     /// Covers a failure as it does a success.
     pub read_set: ReadSet,
-    /// The text that came from Secrets, longest first, to be masked in what a server says.
+    /// The text that came from Secrets or was decrypted, to be masked in what a server says.
     pub secrets: Vec<String>,
 }
 
@@ -35,21 +40,65 @@ impl Renderer {
             .map(|how| Substituter::new(how, &inputs));
         let directory = build::find_directory(&inputs, &recipe.path);
         let path_not_found = directory.is_err();
-        let result = directory
-            .and_then(|path| {
-                build::build(&inputs, &path, &recipe.overlay, &self.cache, &mut warnings)
-            })
-            .and_then(|built| after_build(built, recipe, substituter.as_mut(), &mut warnings));
+        let mut decrypter = None;
+        let mut result = directory.and_then(|path| {
+            if let Some(how) = &recipe.decryption {
+                decrypter = Some(Arc::new(Decrypter::new(how, &inputs)?));
+            }
+            let (overlay, cache) = (&recipe.overlay, &self.cache);
+            let mut built = build::build(
+                &inputs,
+                &path,
+                overlay,
+                cache,
+                decrypter.clone(),
+                &mut warnings,
+            )?;
+            if let Some(decrypter) = &decrypter {
+                decrypt(&mut built, decrypter, &inputs)?;
+            }
+            after_build(built, recipe, substituter.as_mut(), &mut warnings)
+        });
+        let mut found = decrypter.map(|it| it.take_findings()).unwrap_or_default();
+        if let Some(substituter) = &substituter {
+            let previews = found
+                .secrets
+                .iter()
+                .filter_map(|text| substituter.preview(text));
+            found.secrets.extend(previews.collect::<Vec<_>>());
+        }
+        let plain = || found.secrets.iter().chain(&found.confined);
+        for diagnostic in warnings.iter_mut().chain(result.as_mut().err()) {
+            diagnostic.message = mask(&diagnostic.message, plain());
+        }
+        warnings.extend(found.warnings);
+        let mut secrets = substituter
+            .map(Substituter::into_secrets)
+            .unwrap_or_default();
+        secrets.extend(found.secrets);
         Rendering {
             result,
             path_not_found,
+            may_pass: found.service_failed,
             warnings,
-            secrets: substituter
-                .map(Substituter::into_secrets)
-                .unwrap_or_default(),
+            secrets,
             read_set: inputs.finish(),
         }
     }
+}
+
+fn decrypt(
+    built: &mut [Object],
+    decrypter: &Decrypter,
+    inputs: &Recorder,
+) -> Result<(), Diagnostic> {
+    for object in built {
+        let id = identify(&object.value, &object.origin)?;
+        decrypter
+            .decrypt_object(object, inputs)
+            .map_err(|error| error.about(&id).at(object.origin.clone()))?;
+    }
+    Ok(())
 }
 
 fn after_build(

@@ -11,6 +11,7 @@ mod registry;
 mod repository;
 mod s3_server;
 mod signer;
+mod sops;
 
 pub use certificates::Certificates;
 pub use chart_repository::{Chart, ChartRepository};
@@ -19,3 +20,4 @@ pub use registry::{Registry, RegistryOptions, digest, tar_gz};
 pub use repository::Repository;
 pub use s3_server::S3Server;
 pub use signer::{SignatureFormat, Signer};
+pub use sops::Sops;

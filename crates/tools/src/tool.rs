@@ -13,6 +13,7 @@ pub enum Tool {
     Kubectl,
     Kustomize,
     Helm,
+    Sops,
 }
 
 /// Major, minor and patch.
@@ -38,6 +39,7 @@ impl Tool {
             Self::Kubectl => "kubectl",
             Self::Kustomize => "kustomize",
             Self::Helm => "helm",
+            Self::Sops => "sops",
         }
     }
 
@@ -54,6 +56,8 @@ impl Tool {
             // Tests compare our output with this program's, byte for byte.
             Self::Kustomize => Requirement::Exactly(Version(5, 8, 1)),
             Self::Helm => Requirement::From(Version(4, 2, 0)),
+            // An older one cannot be kept from asking Azure's metadata service.
+            Self::Sops => Requirement::From(Version(3, 13, 0)),
         }
     }
 
@@ -64,6 +68,7 @@ impl Tool {
             Self::Kubectl => &["version", "--client"],
             Self::Kustomize | Self::Cosign | Self::Weed => &["version"],
             Self::Helm => &["version", "--short"],
+            Self::Sops => &["--disable-version-check", "--version"],
         }
     }
 }

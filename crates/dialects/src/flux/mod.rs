@@ -52,6 +52,8 @@ pub struct Settings {
     pub dns_lookups: bool,
     /// The controller's own kubeconfig acts as another user, and would override a unit's account.
     pub impersonates: bool,
+    /// The Secret whose age keys serve a unit that asks for decryption and names none.
+    pub sops_age_secret: Option<manifest::ObjectId>,
 }
 
 impl Default for Settings {
@@ -67,6 +69,7 @@ impl Default for Settings {
             helm_3_defaults: false,
             dns_lookups: false,
             impersonates: false,
+            sops_age_secret: None,
         }
     }
 }

@@ -36,6 +36,8 @@ struct Last {
     inputs: Inputs,
     read_set: ReadSet,
     result: Result<Render, Failure>,
+    /// A key service failed, so the same inputs are worth another try.
+    may_pass: bool,
 }
 
 pub struct Render {
@@ -109,15 +111,21 @@ impl Rendering {
                 config.values().await.map_err(cannot_read)?,
             );
         }
+        inputs.key_service = shared.options.key_service.clone();
+        let retry = self
+            .fetching
+            .until
+            .is_some_and(|until| until <= Instant::now());
+        let doubts = std::mem::take(&mut self.doubts_remotes) || retry;
         inputs.remotes = shared
             .options
             .fetcher
             .as_ref()
-            .map(|_| self.trusted_remotes());
+            .map(|_| self.trusted_remotes(doubts));
         let mut last = self
             .last
             .take()
-            .filter(|last| renders_alike(&last.unit, unit));
+            .filter(|last| renders_alike(&last.unit, unit) && !(last.may_pass && doubts));
         let last = loop {
             if let Some(last) = &last {
                 fetch_missing(shared, &last.read_set, &mut inputs).await?;
@@ -129,7 +137,8 @@ impl Rendering {
             last = Some(rendered);
         };
         let mut fetched = last.inputs.remotes.iter().flat_map(Remotes::values);
-        if last.result.is_ok() || !fetched.any(|fetched| matches!(fetched, Fetched::Failed(_))) {
+        let may_pass = last.may_pass || fetched.any(|it| matches!(it, Fetched::Failed(_)));
+        if last.result.is_ok() || !may_pass {
             self.fetching = Backoff::default();
         } else if self.fetching.is_due(Instant::now()) {
             self.fetching
@@ -139,12 +148,7 @@ impl Rendering {
     }
 
     /// Those of the last render that need no fresh look.
-    fn trusted_remotes(&mut self) -> Remotes {
-        let retry = self
-            .fetching
-            .until
-            .is_some_and(|until| until <= Instant::now());
-        let doubts = std::mem::take(&mut self.doubts_remotes) || retry;
+    fn trusted_remotes(&self, doubts: bool) -> Remotes {
         let Some(last) = &self.last else {
             return Remotes::new();
         };
@@ -261,6 +265,7 @@ fn render(shared: &Shared, unit: Arc<Unit>, recipe: &Recipe, inputs: Inputs) -> 
         unit,
         inputs,
         read_set: rendering.read_set,
+        may_pass: rendering.may_pass,
         result,
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use dialects::flux;
-use manifest::GroupKind;
+use manifest::{GroupKind, ObjectId};
 
 use crate::commands::{Dialect, post_render};
 
@@ -54,6 +54,11 @@ pub struct DialectArgs {
         value_name = "GROUP/KIND"
     )]
     custom_apply_stage_kinds: Vec<String>,
+
+    /// A Secret with age keys for units that ask for decryption and name no Secret. The namespace
+    /// is by default that of RUNTIME_NAMESPACE, or else flux-system
+    #[arg(long, env = "HAWSER_SOPS_AGE_SECRET", value_name = "[NAMESPACE/]NAME")]
+    sops_age_secret: Option<String>,
 
     /// How many Helm processes may be at work at once
     #[arg(
@@ -104,6 +109,7 @@ impl DialectArgs {
                 .cloned()
                 .collect(),
             custom_stage_kinds: kinds.collect(),
+            sops_age_secret: self.sops_age_secret.as_deref().and_then(own_secret),
             ..flux::Settings::default()
         };
         for gate in &self.feature_gates {
@@ -120,6 +126,12 @@ impl DialectArgs {
         let served = self.dialects.is_empty() || self.dialects.contains(&Dialect::Flux);
         Ok(served.then_some(settings))
     }
+}
+
+fn own_secret(text: &str) -> Option<ObjectId> {
+    let own = std::env::var("RUNTIME_NAMESPACE").unwrap_or_else(|_| "flux-system".to_owned());
+    let (namespace, name) = text.split_once('/').unwrap_or((&own, text));
+    (!name.is_empty()).then(|| ObjectId::new(GroupKind::new("", "Secret"), namespace, name))
 }
 
 /// Resolves on Ctrl-C or SIGTERM. The signals are caught from this call on.

@@ -11,7 +11,7 @@ use crate::edit::{append, quote_if_ambiguous, string, untyped};
 use crate::limits::Budget;
 use crate::resource::Resource;
 use crate::spec::{At, Generator, GeneratorOptions};
-use crate::{Result, fail};
+use crate::{Purpose, Result, fail};
 
 /// Go's line reader stops at a longer line, and kustomize does not notice.
 const LONGEST_ENV_LINE: usize = 64 * 1024 - 1;
@@ -43,7 +43,7 @@ pub fn generate(
     map.insert("metadata", Node::Map(metadata));
 
     let (mut data, mut binary) = (Vec::new(), Vec::new());
-    for (key, bytes) in gather(directory, generator, budget)? {
+    for (key, bytes) in gather(directory, generator, kind == "Secret", budget)? {
         match std::str::from_utf8(&bytes) {
             _ if kind == "Secret" => data.push((key.into(), wrapped_base64(&bytes))),
             Ok(text) => data.push((key.into(), text.into())),
@@ -142,10 +142,15 @@ fn wrapped_base64(bytes: &[u8]) -> Text {
     lines.collect::<String>().into()
 }
 
-fn gather(directory: &Directory, generator: &Generator, budget: &mut Budget) -> Result<Data> {
+fn gather(
+    directory: &Directory,
+    generator: &Generator,
+    is_secret: bool,
+    budget: &mut Budget,
+) -> Result<Data> {
     let mut data = Data::new();
     for entry in &generator.envs {
-        add_env_file(directory, entry, &mut data, budget)
+        add_env_file(directory, entry, is_secret, &mut data, budget)
             .map_err(|error| directory.blame(entry, error))?;
     }
     for entry in &generator.literals {
@@ -156,7 +161,7 @@ fn gather(directory: &Directory, generator: &Generator, budget: &mut Budget) -> 
         added.map_err(|error| directory.blame(entry, error))?;
     }
     for entry in &generator.files {
-        add_file(directory, entry, &mut data, budget)
+        add_file(directory, entry, is_secret, &mut data, budget)
             .map_err(|error| directory.blame(entry, error))?;
     }
     Ok(data)
@@ -177,6 +182,7 @@ fn unquoted(value: &str) -> &str {
 fn add_file(
     directory: &Directory,
     entry: &str,
+    is_secret: bool,
     data: &mut Data,
     budget: &mut Budget,
 ) -> Result<()> {
@@ -194,7 +200,8 @@ fn add_file(
         }
         Some(_) => return fail("a file must have the form PATH or KEY=PATH"),
     };
-    let bytes = directory.file(path)?.read()?;
+    let purpose = is_secret.then_some(Purpose::SecretValue { key });
+    let bytes = directory.plain_file(path, purpose)?.read()?;
     budget.load(bytes.len())?;
     add(data, key, &bytes)
 }
@@ -202,10 +209,11 @@ fn add_file(
 fn add_env_file(
     directory: &Directory,
     path: &str,
+    is_secret: bool,
     data: &mut Data,
     budget: &mut Budget,
 ) -> Result<()> {
-    let file = directory.file(path)?;
+    let file = directory.plain_file(path, is_secret.then_some(Purpose::SecretEnv))?;
     let bytes = file.read()?;
     budget.load(bytes.len())?;
     let lines = bytes

@@ -20,7 +20,7 @@ use crate::resources::Resources;
 use crate::schema::Schema;
 use crate::select::Matcher;
 use crate::spec::{At, Patch, PatchOptions, Selector, lenient, nearest};
-use crate::{Result, fail};
+use crate::{Purpose, Result, fail};
 
 /// The text of a patch.
 enum Source<'a> {
@@ -40,7 +40,9 @@ impl<'a> Source<'a> {
                 },
                 text,
             )),
-            (path, "") => directory.file(path).map(Self::File),
+            (path, "") => directory
+                .plain_file(path, Some(Purpose::Patch))
+                .map(Self::File),
             _ => fail("a patch takes a path or its text, not both"),
         }
     }

@@ -109,6 +109,12 @@ impl<'a> Substituter<'a> {
         Ok(())
     }
 
+    /// What a text turns into, if that is something else.
+    pub fn preview(&self, text: &str) -> Option<String> {
+        let expansion = expand(text, &self.variables.values, false).ok()?;
+        (expansion.text != text).then_some(expansion.text)
+    }
+
     pub fn into_secrets(self) -> Vec<String> {
         let mut secrets: Vec<String> = self
             .secrets

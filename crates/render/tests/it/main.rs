@@ -2,6 +2,8 @@
 
 mod building;
 mod read_set;
+mod sops;
+mod sops_formats;
 mod substitution;
 
 use std::sync::Arc;

@@ -83,5 +83,12 @@ fn linux_64(tool: Tool) -> Package {
             "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
             &[Tool::Helm],
         ),
+        Tool::Sops => package(
+            "go-sops-3.13.1-hfc2019e_1.conda",
+            Version(3, 13, 1),
+            29_815_936,
+            "598feb84ead805c0e51c23eda80f109448a697752a54e98972ed2d0200d3e2a9",
+            &[Tool::Sops],
+        ),
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::annotations::DEFAULT_NAMESPACE;
+use api::annotations::{DEFAULT_NAMESPACE, SOPS_MAC};
 use api::flux::names::{OWNER_NAME, OWNER_NAMESPACE, SOURCE_GROUP, SUBSTITUTE};
 use api::flux::{KustomizationSpec, PostBuild};
 use engine::{Conventions, Policy, Stall, Teardown, Unit, Wait, Work};
 use manifest::{GroupKind, ObjectId};
-use render::{Overlay, Recipe, Substitution, VariablesFrom};
+use render::{Decryption, Overlay, Recipe, Substitution, VariablesFrom};
 use serde_json::Value;
 
 use crate::flux::units::head::{Head, read_spec, values, warnings};
@@ -54,7 +54,7 @@ pub fn unit(
         settings,
         stall,
     };
-    let work = Work::Objects(Arc::new(recipe(&spec, id, settings)));
+    let work = Work::Objects(Arc::new(recipe(&spec, id, &object["metadata"], settings)));
     Unit {
         default_namespace: object["metadata"]["annotations"][DEFAULT_NAMESPACE]
             .as_str()
@@ -73,8 +73,10 @@ const SOURCE_KINDS: [&str; 4] = [
 
 fn stall(spec: &KustomizationSpec) -> Option<Stall> {
     let source_kind = format!("sourceRef.kind {}", spec.source_ref.kind);
+    let decryption = spec.decryption.as_ref();
+    let identity = decryption.and_then(|how| filled(&how.service_account_name));
     let fields = [
-        ("decryption", spec.decryption.is_some()),
+        ("decryption.serviceAccountName", identity.is_some()),
         ("kubeConfig", spec.kube_config.is_some()),
         (
             &source_kind,
@@ -144,7 +146,12 @@ fn policy(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Polic
     }
 }
 
-fn recipe(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Recipe {
+fn recipe(
+    spec: &KustomizationSpec,
+    id: &ObjectId,
+    metadata: &Value,
+    settings: &Settings,
+) -> Recipe {
     let common = spec.common_metadata.clone().unwrap_or_default();
     Recipe {
         path: spec.path.clone().unwrap_or_default(),
@@ -160,6 +167,19 @@ fn recipe(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Recip
             patches_strategic_merge: spec.patches_strategic_merge.clone(),
             patches_json6902: values(&spec.patches_json6902),
         },
+        decryption: spec.decryption.as_ref().map(|how| {
+            let secret =
+                |name: &str| ObjectId::new(GroupKind::new("", "Secret"), &id.namespace, name);
+            let own = how
+                .secret_ref
+                .as_ref()
+                .map(|reference| secret(&reference.name));
+            Decryption {
+                age_only: own.is_none(),
+                secret: own.or_else(|| settings.sops_age_secret.clone()),
+                tolerate_bad_mac: metadata["annotations"][SOPS_MAC] == "warn",
+            }
+        }),
         substitution: spec
             .post_build
             .as_ref()
@@ -256,8 +276,8 @@ mod tests {
         assert_eq!(lowered(json!({})).stall, None);
         for (spec, name) in [
             (
-                json!({"decryption": {"provider": "sops"}}),
-                "spec.decryption",
+                json!({"decryption": {"provider": "sops", "serviceAccountName": "a"}}),
+                "spec.decryption.serviceAccountName",
             ),
             (
                 json!({"kubeConfig": {"secretRef": {"name": "a"}}}),

@@ -142,10 +142,15 @@ async fn a_field_that_we_lack_stalls_the_unit_by_name() {
     let world = World::start("stall").await;
     world
         .put("shop/a.yaml", &[config_map("a", "1")])
-        .follow("shop", json!({"decryption": {"provider": "sops"}}))
+        .follow(
+            "shop",
+            json!({"decryption": {"provider": "sops", "serviceAccountName": "a"}}),
+        )
         .await;
     let revision = world.push().await;
-    world.says("shop", "Stalled", "spec.decryption").await;
+    world
+        .says("shop", "Stalled", "spec.decryption.serviceAccountName")
+        .await;
     assert_eq!(world.kube.names("ConfigMap").await, NONE);
     world.follow("shop", json!({})).await;
     assert!(condition(&world.ready_at("shop", &revision).await, "Stalled").is_null());

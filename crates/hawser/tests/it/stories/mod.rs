@@ -12,6 +12,7 @@ mod moves;
 mod order;
 mod prune;
 mod real;
+mod secrets;
 mod sources;
 mod work;
 

@@ -18,20 +18,7 @@ pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 
 /// All documents of a text from [`decode`](super::decode). An empty one is null.
 pub fn documents(text: &Text, scalars: Scalars) -> Result<Vec<Node>, Error> {
-    let mut parser = Parser::new(text, 1, scalars);
-    let mut documents = Vec::new();
-    while let Some(document) = parser.document()? {
-        parser.skip_space()?;
-        // kubectl also reads JSON objects that simply follow each other.
-        let json_stream = parser.peek() == b'{' && document.as_map().is_some_and(|map| map.flow);
-        documents.push(document);
-        if parser.at_marker(b"...") {
-            parser.pos += 3;
-        } else if !parser.at_document_end() && !json_stream {
-            return Err(parser.misplaced());
-        }
-    }
-    Ok(documents)
+    Parser::new(text, 1, scalars).documents()
 }
 
 /// The first document of a text that starts at `line`. Whatever follows it goes unread, as in
@@ -50,7 +37,7 @@ pub fn first_document(
 }
 
 /// A comment outside brackets.
-pub(super) struct Comment<'a> {
+pub struct Comment<'a> {
     pub text: &'a str,
     pub line: u32,
     pub column: usize,
@@ -62,6 +49,14 @@ pub(super) fn comments(text: &Text) -> Vec<Comment<'_>> {
     let mut parser = Parser::new(text, 1, Scalars::Kustomize);
     parser.comments = Some(Vec::new());
     let _ = parser.document().and_then(|_| parser.skip_space());
+    parser.comments.unwrap_or_default()
+}
+
+/// The comments of every document, as far as they parse.
+pub fn all_comments(text: &Text) -> Vec<Comment<'_>> {
+    let mut parser = Parser::new(text, 1, Scalars::Kustomize);
+    parser.comments = Some(Vec::new());
+    let _ = parser.documents();
     parser.comments.unwrap_or_default()
 }
 
@@ -112,6 +107,22 @@ impl<'a> Parser<'a> {
             entries: Vec::new(),
             comments: None,
         }
+    }
+
+    fn documents(&mut self) -> Result<Vec<Node>, Error> {
+        let mut documents = Vec::new();
+        while let Some(document) = self.document()? {
+            self.skip_space()?;
+            // kubectl also reads JSON objects that simply follow each other.
+            let json_stream = self.peek() == b'{' && document.as_map().is_some_and(|map| map.flow);
+            documents.push(document);
+            if self.at_marker(b"...") {
+                self.pos += 3;
+            } else if !self.at_document_end() && !json_stream {
+                return Err(self.misplaced());
+            }
+        }
+        Ok(documents)
     }
 
     fn document(&mut self) -> Result<Option<Node>, Error> {
