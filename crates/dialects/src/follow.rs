@@ -14,11 +14,14 @@ use tokio::sync::oneshot;
 pub trait Kind: Send + 'static {
     type Handler: Send;
 
+    /// Whether the status is an input, written by someone else.
+    const READS_STATUS: bool = false;
+
     fn resource(&self) -> Resource;
 
     fn start(&self, id: &ObjectId, object: Value) -> Self::Handler;
 
-    /// Not called for a change of status alone.
+    /// Not called for a change of status alone, unless the kind reads it.
     fn update(&self, handler: &mut Self::Handler, id: &ObjectId, object: Value);
 }
 
@@ -114,7 +117,7 @@ impl<K: Kind> Follower<K> {
         let (id, metadata) = self.identify(raw)?;
         let object = || serde_json::from_str(raw.get()).unwrap_or_default();
         match self.handlers.get_mut(&id) {
-            Some((known, _)) if *known == metadata => {}
+            Some((known, _)) if *known == metadata && !K::READS_STATUS => {}
             Some((known, handler)) if known.uid == metadata.uid => {
                 *known = metadata;
                 self.kind.update(handler, &id, object());

@@ -102,6 +102,10 @@ impl Controller {
             tasks.spawn(follow(engine.clone(), kind, loaded()));
             let kind = sources.of(flux::helm_chart::HelmCharts(charts));
             tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let kind = sources.of(flux::external_artifact::ExternalArtifacts);
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
+            let kind = sources.of(flux::artifact_generator::ArtifactGenerators);
+            tasks.spawn(follow(engine.clone(), kind, loaded()));
             let units = Units::<Kustomizations>::new(&engine, &of_kustomize, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
             let units = Units::<HelmReleases>::new(&engine, &of_helm, &settings);

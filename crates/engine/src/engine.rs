@@ -160,6 +160,10 @@ impl Engine {
         let _ = tokio::time::timeout(STOP_PATIENCE, self.0.running.zero()).await;
     }
 
+    pub fn is_stopping(&self) -> bool {
+        *self.0.life.borrow() == Life::Stopping
+    }
+
     pub fn add(&self, unit: Unit, stored: Stored, ledger: Box<dyn Ledger>) -> UnitHandle {
         let (unit, waker) = (Arc::new(unit), Arc::new(Notify::new()));
         self.0

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use manifest::ObjectId;
+use serde_json::Value;
 
+use crate::cluster::{Api, ApiError};
 use crate::live::Seen;
 use crate::marks::Pause;
 use crate::unit::Unit;
@@ -104,6 +106,28 @@ pub fn judge(deletion: Deletion<'_>, now: Timestamp) -> Verdict {
         uid: seen.uid.clone(),
         version: seen.version.clone(),
     })
+}
+
+impl Api {
+    /// Deletes a record that a dialect made itself and that holds no data, such as a generated
+    /// source. Does nothing unless `object`, as it was read, has the dialect's `label`.
+    pub async fn delete_generated(
+        &self,
+        path: String,
+        object: &Value,
+        label: (&str, &str),
+    ) -> Result<(), ApiError> {
+        let metadata = &object["metadata"];
+        if metadata["labels"][label.0] != label.1 {
+            return Ok(());
+        }
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
+        let (uid, version) = (text("uid").into(), text("resourceVersion").into());
+        match self.delete(Permit { path, uid, version }).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[cfg(test)]

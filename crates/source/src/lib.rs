@@ -4,12 +4,14 @@
 //! origin, a mirror or the working tree, and publishes a [`Snapshot`] for each request.
 
 mod archive;
+mod assembly;
 pub mod bucket;
 pub mod chart;
 mod connection;
 mod credentials;
 mod download;
 mod error;
+mod external;
 mod files;
 mod git;
 mod limits;
@@ -28,6 +30,7 @@ mod verify;
 mod working_tree;
 
 pub use archive::Archive;
+pub use assembly::{Assembly, CopyStep, Strategy};
 pub use connection::{Connection, within};
 pub use credentials::Credentials;
 pub use error::{SourceError, SourceErrorKind};

@@ -33,6 +33,7 @@ pub struct Sops {
 
 impl Sops {
     pub fn with_new_key() -> Self {
+        #[allow(deprecated, reason = "it is what age-keygen makes by default")]
         let key = Identity::generate();
         let recipient = key.to_public().to_string();
         Self {

@@ -2,7 +2,9 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share a type")]
 
+mod artifact_generator;
 mod bucket;
+mod external_artifact;
 mod git_repository;
 mod helm_actions;
 mod helm_chart;
@@ -17,7 +19,9 @@ mod oci_repository;
 mod overlay;
 mod references;
 
+pub use artifact_generator::*;
 pub use bucket::*;
+pub use external_artifact::*;
 pub use git_repository::*;
 pub use helm_actions::*;
 pub use helm_chart::*;
@@ -49,6 +53,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         bucket_crd(),
         helm_repository_crd(),
         helm_chart_crd(),
+        external_artifact_crd(),
+        artifact_generator_crd(),
         kustomization_crd(),
         helm_release_crd(),
     ]
@@ -130,7 +136,12 @@ mod tests {
 
     #[test]
     fn every_version_is_served_and_only_the_latest_is_stored() {
-        for crd in crds() {
+        let (single, several): (Vec<_>, Vec<_>) = crds()
+            .into_iter()
+            .partition(|crd| crd.spec.versions.len() == 1);
+        let single: Vec<_> = single.iter().map(|crd| &crd.spec.names.kind).collect();
+        assert_eq!(single, ["ExternalArtifact", "ArtifactGenerator"]);
+        for crd in several {
             let versions = &crd.spec.versions;
             let flags: Vec<_> = versions
                 .iter()

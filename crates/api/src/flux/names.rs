@@ -1,6 +1,7 @@
 //! The labels, annotations and manager names that Flux's tools and users rely on.
 
 pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
+pub const GENERATOR_GROUP: &str = "source.extensions.fluxcd.io";
 pub const KUSTOMIZE_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
 
@@ -22,6 +23,9 @@ pub const RELEASE_OWNER_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 /// Labels that name the Kustomization which manages an object.
 pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+
+/// The label that holds the UID of the ArtifactGenerator which makes an ExternalArtifact.
+pub const GENERATOR_LABEL: &str = "source.extensions.fluxcd.io/generator";
 
 // Options on a managed object.
 pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";

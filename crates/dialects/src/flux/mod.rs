@@ -1,7 +1,9 @@
 //! The Flux dialect: its sources, and the units that read them.
 
+pub(crate) mod artifact_generator;
 pub(crate) mod bucket;
 mod conventions;
+pub(crate) mod external_artifact;
 pub(crate) mod git_repository;
 pub(crate) mod helm_chart;
 pub(crate) mod helm_release;
@@ -84,6 +86,8 @@ impl Settings {
             "DefaultToRetryOnFailure" => self.retries_by_default = on,
             "UseHelm3Defaults" => self.helm_3_defaults = on,
             "AllowDNSLookups" => self.dns_lookups = on,
+            // Flux needs it switched on before a unit may name one. Here a unit always may.
+            "ExternalArtifact" => {}
             _ if !on || TUNING_GATES.contains(&name) => {}
             _ => {
                 return Err(format!(

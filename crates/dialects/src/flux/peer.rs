@@ -9,8 +9,9 @@ use engine::Screened;
 use manifest::ObjectId;
 use serde_json::Value;
 
-const REPLACED_CONTROLLERS: [&str; 3] = [
+const REPLACED_CONTROLLERS: [&str; 4] = [
     "source-controller",
+    "source-watcher",
     "kustomize-controller",
     "helm-controller",
 ];

@@ -100,6 +100,7 @@ impl Graph {
         if let (Some((_, SourceState::Available(old))), Some(SourceState::Available(new))) =
             (self.sources.get(source), &state)
             && (&old.name, old.digest, old.generation) == (&new.name, new.digest, new.generation)
+            && old.origin == new.origin
         {
             return;
         }

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use api::flux::names::{FORCE_AT, HELM_GROUP, REQUESTED_AT, RESET_AT};
+use api::flux::generator_of;
+use api::flux::names::{FORCE_AT, HELM_GROUP, REQUESTED_AT, RESET_AT, SOURCE_GROUP};
 use jiff::Timestamp;
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Exit;
-use crate::objects::{Objects, Role, Scope, Server, Target, text};
+use crate::objects::{Objects, Role, Scope, Server, Target, items, text};
 use crate::view::{Links, Pause, Readiness, Summary, is_static};
 use crate::{output, why};
 
@@ -53,6 +54,11 @@ pub async fn run(args: Args) -> Result<Exit> {
         Role::of(&id.kind).is_some(),
         "{id} is not a unit or a source; reconcile the unit that manages it"
     );
+    if is_external(&id) {
+        let generator = generator_of(&object).map(|generator| generator.to_string());
+        let producer = generator.as_deref().unwrap_or("what produces it");
+        bail!("{id} takes no requests; reconcile {producer}");
+    }
     refuse_if_suspended(&id, &object)?;
     let is_release = id.kind.is(HELM_GROUP, "HelmRelease");
     ensure!(
@@ -64,7 +70,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let further: Vec<&str> = further.into_iter().flatten().collect();
     let deadline = Instant::now() + args.timeout.get();
     let source = Links::of(&id, &object).source.filter(|_| args.with_source);
-    if let Some(source) = &source {
+    for source in &behind(&server, source.as_ref()).await? {
         refuse_if_suspended(source, &read(&server, source).await?)?;
         if reconcile(&server, source, None, &[], deadline).await? == Exit::Unready {
             return Ok(Exit::Unready);
@@ -73,6 +79,32 @@ pub async fn run(args: Args) -> Result<Exit> {
     // A release shows its chart's version, which need not be the source's revision.
     let source = source.filter(|_| !is_release);
     reconcile(&server, &id, source.as_ref(), &further, deadline).await
+}
+
+fn is_external(id: &ObjectId) -> bool {
+    id.kind.is(SOURCE_GROUP, "ExternalArtifact")
+}
+
+/// What to reconcile, in order, to bring a source up to date.
+async fn behind(server: &Server, source: Option<&ObjectId>) -> Result<Vec<ObjectId>> {
+    let Some(artifact) = source.filter(|source| is_external(source)) else {
+        return Ok(Vec::from_iter(source.cloned()));
+    };
+    let Some(generator) = generator_of(&read(server, artifact).await?) else {
+        return Ok(Vec::new());
+    };
+    let spec = read(server, &generator).await?["spec"].take();
+    let named = |reference: &Value| {
+        let kind = GroupKind::new(SOURCE_GROUP, text(&reference["kind"]));
+        let namespace = reference["namespace"]
+            .as_str()
+            .unwrap_or(&generator.namespace);
+        ObjectId::new(kind, namespace, text(&reference["name"]))
+    };
+    let sources = items(&spec["sources"])
+        .map(named)
+        .filter(|id| !is_external(id));
+    Ok(sources.chain([generator.clone()]).collect())
 }
 
 fn refuse_if_suspended(id: &ObjectId, object: &Value) -> Result<()> {
@@ -129,7 +161,10 @@ async fn reconcile(
                     false => &unit.revision,
                 };
                 if reached == wanted {
-                    output::print(format!("{id} is ready at {}\n", unit.revision))?;
+                    output::print(match &*unit.revision {
+                        "" => format!("{id} is ready\n"),
+                        revision => format!("{id} is ready at {revision}\n"),
+                    })?;
                     for (name, message) in unit.notices {
                         output::note(format_args!("  {name}: {message}"));
                     }

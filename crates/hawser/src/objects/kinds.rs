@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use api::flux::names::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
+use api::flux::names::{GENERATOR_GROUP, HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
 use kube::core::discovery::v2::APIGroupDiscovery;
 use manifest::GroupKind;
 
@@ -15,7 +15,7 @@ pub enum Role {
 impl Role {
     pub fn of(kind: &GroupKind) -> Option<Self> {
         match (&*kind.group, &*kind.kind) {
-            (SOURCE_GROUP, _) => Some(Self::Source),
+            (SOURCE_GROUP | GENERATOR_GROUP, _) => Some(Self::Source),
             (KUSTOMIZE_GROUP, "Kustomization") | (HELM_GROUP, "HelmRelease") => Some(Self::Unit),
             _ => None,
         }

@@ -46,6 +46,14 @@ fn is_done(summary: &Summary) -> bool {
     summary.is_ready() || summary.pause.is_some()
 }
 
+/// An ExternalArtifact does not count: its producer may not run here.
+fn is_source_at_work(summary: &Summary) -> bool {
+    !summary.is_unit()
+        && !is_done(summary)
+        && summary.readiness == Readiness::Unknown
+        && &*summary.id.kind.kind != "ExternalArtifact"
+}
+
 /// Returns whether everything turned ready.
 async fn settle(engine: &Engine, client: &Client) -> Result<bool> {
     let mut events = engine.events();
@@ -71,6 +79,11 @@ async fn settle(engine: &Engine, client: &Client) -> Result<bool> {
                 return Ok(false);
             }
         } else if patience(&units).is_some_and(|patience| last_event.elapsed() > patience) {
+            // A unit may have failed for want of an artifact that is still being made.
+            if view::list(client).await?.iter().any(is_source_at_work) {
+                last_event = Instant::now();
+                continue;
+            }
             // What a unit missed at its last try may have been made since.
             if !std::mem::take(&mut changed_since_retry) {
                 return Ok(false);

@@ -146,7 +146,9 @@ fn verdict<'a>(object: &Value, ready: Option<&'a Value>) -> (Readiness, &'a str,
     let seen = ready["observedGeneration"]
         .as_i64()
         .max(object["status"]["observedGeneration"].as_i64());
-    if seen < object["metadata"]["generation"].as_i64() {
+    // The producer of an ExternalArtifact need not state a generation at all.
+    let is_exempt = seen.is_none() && object["kind"] == "ExternalArtifact";
+    if seen < object["metadata"]["generation"].as_i64() && !is_exempt {
         return unknown("the controller has not handled its latest spec yet");
     }
     let readiness = match text(&ready["status"]) {

@@ -363,3 +363,45 @@ async fn corpus_flux_s_helm_example_turns_ready_with_only_its_urls_changed() {
         assert_has!(laptop.output(), &format!("HelmRelease/{release} is ready"));
     }
 }
+
+#[test]
+fn once_waits_for_the_artifacts_that_a_generator_has_yet_to_make() {
+    let in_root = |object| with(object, json!({"metadata": {"namespace": "flux-system"}}));
+    let text = |object| manifest::yaml::to_string(&in_root(object));
+    let apps = Repository::start();
+    apps.write("apps/a.yaml", text(config_map("a", "1")))
+        .commit("Start");
+    let (origin, delay) = (apps.server().clone(), std::sync::Once::new());
+    let slow = testkit::http::Server::start(move |request| {
+        // Longer than `up` waits before it takes a failure for final.
+        delay.call_once(|| std::thread::sleep(Duration::from_secs(6)));
+        origin.respond(request)
+    });
+    let url = apps.url().replace(&apps.server().url(), &slow.url());
+    let generator = json!({"spec": {
+        "sources": [{"alias": "repo", "kind": "GitRepository", "name": "slow"}],
+        "artifacts": [{"name": "apps", "copy": [{"from": "@repo/apps", "to": "@artifact/"}]}],
+    }});
+    let objects = [
+        source(
+            "slow",
+            json!({"url": url, "interval": "1h", "ref": {"branch": "main"}}),
+        ),
+        object("ArtifactGenerator", "split", generator),
+        unit(
+            "apps",
+            json!({"sourceRef": {"kind": "ExternalArtifact", "name": "apps"}}),
+        ),
+    ];
+    let repo = Repository::start();
+    repo.write("cluster/all.yaml", objects.map(text).join("---\n"));
+    let mut laptop = Laptop::new();
+    laptop.start(repo.path(), &["cluster", "--once"]);
+    assert_eq!(laptop.exit_code(), Some(0), "{}", laptop.output());
+    assert_has!(
+        laptop.output(),
+        "artifactgenerator/split",
+        "externalartifact/apps",
+        "flux-system/apps is ready (1 object)"
+    );
+}

@@ -167,7 +167,7 @@ impl Keyring {
                 entry,
                 credentials,
             };
-            let own = x25519::Identity::generate();
+            let own = pq::Identity::generate();
             let name = recipient(kind.field(), entry);
             match service.rewrap(&wrapped, &own.to_public().to_string()) {
                 Ok(armored) => {

@@ -226,7 +226,7 @@ impl State {
         let mismatch =
             Diagnostic::new("its SOPS MAC does not match: it was changed after it was encrypted")
                 .at(at.clone())
-                .hint("if the change is yours, run `sops rotate -i --ignore-mac` on the file");
+                .hint("if the change is yours, run `sops --rotate --ignore-mac -i` on the file");
         if !self.tolerate_bad_mac {
             return Err(mismatch);
         }

@@ -155,7 +155,7 @@ fn a_file_that_was_changed_by_hand_is_refused() {
 
     // What the message advises.
     let mended = sops.run(
-        &["rotate", "--ignore-mac"],
+        &["--rotate", "--ignore-mac"],
         "b.yaml",
         renamed.as_bytes(),
         "{}",

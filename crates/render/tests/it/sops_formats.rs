@@ -115,7 +115,7 @@ fn every_format_is_printed_as_sops_prints_it() {
         &sops.encrypt("a.yaml", YAML, "encrypted_regex: ^plain$"),
     );
     let narrow = sops.run(
-        &["encrypt", "--indent=2"],
+        &["--encrypt", "--indent=2"],
         "a.yaml",
         YAML.as_bytes(),
         &format!("creation_rules: [{{age: {}}}]", sops.recipient),

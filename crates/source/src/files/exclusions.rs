@@ -21,6 +21,8 @@ const DEFAULTS: &str = "*.flv *.gif *.jpeg *.jpg *.png *.tar.gz *.wmv *.zip \
 #[derive(Clone)]
 pub(crate) enum Exclusions {
     None,
+    /// The defaults, whatever files there are.
+    Defaults,
     /// The defaults, the `.sourceignore` files, and then the rules given here.
     Flux(Option<String>),
 }
@@ -33,13 +35,15 @@ struct Rule {
 
 impl Exclusions {
     pub fn apply(&self, root: &Arc<Directory>) -> Result<Arc<Directory>, SourceError> {
-        let Self::Flux(extra) = self else {
+        if matches!(self, Self::None) {
             return Ok(root.clone());
-        };
+        }
         let mut rules: Vec<Rule> = parse("", GIT_FILES.split(' ')).collect();
         let built_in = rules.len();
-        collect(root, "", &mut rules)?;
-        rules.extend(parse("", extra.iter().flat_map(|text| text.lines())));
+        if let Self::Flux(extra) = self {
+            collect(root, "", &mut rules)?;
+            rules.extend(parse("", extra.iter().flat_map(|text| text.lines())));
+        }
         check_count(&rules)?;
         if rules.len() == built_in {
             rules.extend(parse("", DEFAULTS.split(' ')));

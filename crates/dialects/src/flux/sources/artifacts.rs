@@ -212,6 +212,17 @@ impl Artifacts {
         }
     }
 
+    /// Takes the content back, so that a failure which follows reaches the units.
+    pub fn withdraw(&self, id: &ObjectId) {
+        if self.get(id).is_some() {
+            self.update(
+                id,
+                Some(SourceState::Fetching),
+                Some(Availability::Fetching),
+            );
+        }
+    }
+
     pub(super) fn publish_static(&self, id: &ObjectId, detail: Detail) {
         let known = self.table.lock().get(id);
         if !matches!(known, Availability::Static(known) if Arc::ptr_eq(&known, &detail)) {

@@ -13,9 +13,9 @@ use tokio::sync::watch;
 
 use super::look::Watches;
 use super::status::Status;
-use super::{Fetched, Look, Outcome, Problem, Served, SourceKind};
+use super::{Fetched, Look, Outcome, Problem, Produced, Served, SourceKind};
 use crate::flux::{INVALID_SPEC, requested_at};
-use crate::writer::Writer;
+use crate::writer::{Event, Writer};
 
 /// After a failure of our own writes to the cluster.
 const WRITE_RETRY: Duration = Duration::from_secs(5);
@@ -34,10 +34,10 @@ pub struct Wish {
 }
 
 impl Wish {
-    pub fn of(object: &Value) -> Self {
+    pub fn of<K: SourceKind>(object: &Value) -> Self {
         let metadata = &object["metadata"];
         Self {
-            spec: Arc::new(object["spec"].clone()),
+            spec: Arc::new(K::spec_of(object)),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             requested_at: requested_at(object),
             pause: Pause::on(object),
@@ -76,7 +76,8 @@ impl<K: SourceKind> Follower<K> {
     }
 
     pub async fn run(mut self, mut updates: watch::Receiver<Wish>) {
-        loop {
+        // At the end the sources go one by one, and those left must not report the others missing.
+        while !self.served.sources.engine.is_stopping() {
             let mut wish = updates.borrow_and_update().clone();
             wish.pause = wish.pause.filter(|pause| pause.holds_at(Timestamp::now()));
             self.write_failed = false;
@@ -134,6 +135,7 @@ impl<K: SourceKind> Follower<K> {
                     .publish_static(&self.id, detail);
                 self.write(Status::default()).await;
             }
+            Ok(Outcome::Produced(produced)) => self.report_produced(wish, produced).await,
             Ok(Outcome::Fetched(mut fetched)) => match self.publish(&mut fetched).await {
                 Ok(artifact) => {
                     let status = self.status.stored(wish.generation, &fetched, &artifact);
@@ -189,7 +191,8 @@ impl<K: SourceKind> Follower<K> {
             return None;
         }
         let revision = self.status.artifact.as_ref().map(|a| a.revision.clone());
-        let Some(revision) = revision else {
+        let stated = K::REVISION_FIELD.and_then(|field| self.status.fields.get(field)?.as_str());
+        let Some(revision) = revision.or(stated.map(str::to_owned)) else {
             let cause = "it is suspended, and has never been fetched";
             artifacts.withhold(&self.id, wish.generation, cause);
             return None;
@@ -232,6 +235,7 @@ impl<K: SourceKind> Follower<K> {
     async fn report(&mut self, mut status: Status, result: Result<&Fetched, &Problem>) {
         status.last_handled_reconcile_at = self.handled_request.clone();
         let event = self.status.event(&status, result);
+        let event = event.filter(|event| K::OWNS_STATUS || event.warning);
         self.write(status).await;
         if let Some(event) = event.filter(|_| !self.write_failed || result.is_err()) {
             tracing::info!(source = %self.id, reason = event.reason, detail = event.message, "fetched");
@@ -239,7 +243,30 @@ impl<K: SourceKind> Follower<K> {
         }
     }
 
+    async fn report_produced(&mut self, wish: &Wish, produced: Produced) {
+        let artifacts = &self.served.sources.artifacts;
+        artifacts.publish_static(&self.id, Arc::new(()));
+        let mut status = self.status.produced(wish.generation, &produced);
+        status.last_handled_reconcile_at = self.handled_request.clone();
+        self.write(status).await;
+        if let Some(message) = produced.event {
+            tracing::info!(source = %self.id, detail = message, "generated");
+            let event = Event {
+                warning: false,
+                reason: api::condition::READY.to_owned(),
+                message,
+                annotations: Value::Null,
+            };
+            self.writer.announce(event).await;
+        }
+    }
+
     async fn write(&mut self, status: Status) {
+        if !K::OWNS_STATUS {
+            // Kept only to tell which failure is news.
+            self.status = status;
+            return;
+        }
         let (old, new) = (json!(self.status), json!(status));
         match self.writer.set_status(&old, &new, false).await {
             Ok(()) => self.status = status,

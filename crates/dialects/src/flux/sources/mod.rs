@@ -54,7 +54,18 @@ pub trait SourceKind: Clone + Send + Sync + 'static {
     type Spec: DeserializeOwned + Send + Sync;
     type State: Default + Send + Sync;
 
+    const AUTHOR: Author = AUTHOR;
+    /// If not, the status is someone else's: it is never written, and a change of it counts.
+    const OWNS_STATUS: bool = true;
+    /// For a kind with no artifact: the field of its status that [`Look::pinned`] comes from.
+    const REVISION_FIELD: Option<&str> = None;
+
     fn resource() -> Resource;
+
+    /// What `Spec` is read from. A change in it brings a fetch.
+    fn spec_of(object: &Value) -> Value {
+        object["spec"].clone()
+    }
 
     /// The time between fetches. `None` if only a change calls for one.
     fn interval(spec: &Self::Spec) -> Option<Duration>;
@@ -112,6 +123,8 @@ pub struct Handle {
 impl<K: SourceKind> Kind for Served<K> {
     type Handler = Handle;
 
+    const READS_STATUS: bool = !K::OWNS_STATUS;
+
     fn resource(&self) -> Resource {
         K::resource()
     }
@@ -121,9 +134,9 @@ impl<K: SourceKind> Kind for Served<K> {
             engine, artifacts, ..
         } = &self.sources;
         artifacts.expect(id);
-        let writer = Writer::new(engine.api(), K::resource(), id, AUTHOR, &object);
+        let writer = Writer::new(engine.api(), K::resource(), id, K::AUTHOR, &object);
         let follower = Follower::new(self.clone(), id.clone(), writer, &object);
-        let (object, updates) = watch::channel(follower::Wish::of(&object));
+        let (object, updates) = watch::channel(follower::Wish::of::<K>(&object));
         Handle {
             id: id.clone(),
             artifacts: artifacts.clone(),
@@ -133,7 +146,7 @@ impl<K: SourceKind> Kind for Served<K> {
     }
 
     fn update(&self, handle: &mut Handle, _: &ObjectId, object: Value) {
-        let wish = follower::Wish::of(&object);
+        let wish = follower::Wish::of::<K>(&object);
         (handle.object).send_if_modified(|known| std::mem::replace(known, wish.clone()) != wish);
     }
 }

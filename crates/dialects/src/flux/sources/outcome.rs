@@ -21,6 +21,17 @@ pub enum Outcome {
     Fetched(Box<Fetched>),
     /// The resource only holds settings for others, and has neither an artifact nor a status.
     Static(Detail),
+    /// The resource has no artifact, and has made those of others.
+    Produced(Produced),
+}
+
+pub struct Produced {
+    /// Of the condition `Ready`.
+    pub reason: &'static str,
+    pub message: String,
+    pub event: Option<String>,
+    /// As [`Fetched::fields`].
+    pub fields: Value,
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use engine::{Pause, summarize};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Fetched, Problem, SOURCE_VERIFIED, SUCCEEDED};
+use super::{Fetched, Problem, Produced, SOURCE_VERIFIED, SUCCEEDED};
 use crate::conditions::{Conditions, Truth, find};
 use crate::writer::Event;
 
@@ -46,14 +46,6 @@ impl Status {
         if !fetched.warnings.is_empty() {
             conditions.set(WARNING, Truth::True, WARNING, &summarize(&fetched.warnings));
         }
-        let mut fields = self.fields.clone();
-        for (name, value) in fetched.fields.as_object().into_iter().flatten() {
-            match value {
-                Value::Null | Value::Bool(false) => fields.remove(name),
-                Value::Array(items) if items.is_empty() => fields.remove(name),
-                _ => fields.insert(name.clone(), keeping_times(value, self.fields.get(name))),
-            };
-        }
         let mut artifact = artifact.clone();
         if let Some(known) = &self.artifact
             && (&known.revision, &known.digest) == (&artifact.revision, &artifact.digest)
@@ -66,8 +58,31 @@ impl Status {
             conditions: conditions.list,
             last_handled_reconcile_at: self.last_handled_reconcile_at.clone(),
             artifact: Some(artifact),
-            fields,
+            fields: self.fields_with(&fetched.fields),
         }
+    }
+
+    pub fn produced(&self, generation: i64, produced: &Produced) -> Self {
+        let mut conditions = Conditions::after(&self.conditions, generation);
+        conditions.set(READY, Truth::True, produced.reason, &produced.message);
+        Self {
+            observed_generation: generation,
+            conditions: conditions.list,
+            fields: self.fields_with(&produced.fields),
+            ..self.clone()
+        }
+    }
+
+    fn fields_with(&self, changes: &Value) -> Map<String, Value> {
+        let mut fields = self.fields.clone();
+        for (name, value) in changes.as_object().into_iter().flatten() {
+            match value {
+                Value::Null | Value::Bool(false) => fields.remove(name),
+                Value::Array(items) if items.is_empty() => fields.remove(name),
+                _ => fields.insert(name.clone(), keeping_times(value, self.fields.get(name))),
+            };
+        }
+        fields
     }
 
     pub fn failed(&self, generation: i64, problem: &Problem) -> Self {

@@ -7,6 +7,7 @@ mod buckets;
 mod charts;
 mod drift;
 mod git_access;
+mod generators;
 mod helm;
 mod moves;
 mod order;

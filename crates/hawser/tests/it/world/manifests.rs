@@ -28,6 +28,8 @@ pub fn api_version(kind: &str) -> String {
         "GitRepository" | "OCIRepository" | "Bucket" => "source.toolkit.fluxcd.io/v1",
         "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
         "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
+        "ExternalArtifact" => "source.toolkit.fluxcd.io/v1",
+        "ArtifactGenerator" => "source.extensions.fluxcd.io/v1beta1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }
