@@ -41,7 +41,7 @@ impl Store {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| SourceError::invalid_url("not a valid http:// or https:// URL"))?;
         let client = Connection::default().client(&url).await?;
-        let response = client.get(url).send().await.map_err(SourceError::request)?;
+        let response = crate::redirects::send(client.get(url)).await?;
         match response.status() {
             status if status.is_success() => {
                 self.download(response, self.limits().file_bytes).await

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use api::flux::names::{KUSTOMIZE_GROUP, SOURCE_GROUP};
+use api::flux::names::{GENERATOR_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
 use engine::Screen;
 use manifest::{Digest, Object, ObjectId, Tree, tree};
 use render::{Inputs, Recipe, Renderer};
 use serde_json::{Value, json};
 use source::{Git, GitOptions, GitRequest, WorkingTree};
+
+use crate::objects::items;
 
 use super::ROOT;
 
@@ -238,7 +240,7 @@ impl Preview {
             .is_some_and(|path| matches!(tree::resolve(&*self.tree, &path), Ok(Some(_))))
     }
 
-    /// It builds, and the paths of its units lie inside it.
+    /// It builds, and the paths of its units and generators lie inside it.
     fn stands_alone(&self) -> bool {
         let Some(objects) = &self.objects else {
             return false;
@@ -249,6 +251,11 @@ impl Preview {
         });
         units
             .filter_map(|unit| unit["spec"]["path"].as_str())
+            .chain(
+                objects
+                    .iter()
+                    .flat_map(|object| copied_paths(&object.value)),
+            )
             .all(|path| self.has(path))
     }
 
@@ -260,6 +267,26 @@ impl Preview {
             .find(|object| is_root_source(&object.value))?;
         source.value["spec"]["url"].as_str().map(str::to_owned)
     }
+}
+
+/// What an ArtifactGenerator copies from the first source, as far as each path is no pattern.
+fn copied_paths(object: &Value) -> Vec<&str> {
+    if !ObjectId::of(object).is_some_and(|id| id.kind.is(GENERATOR_GROUP, "ArtifactGenerator")) {
+        return Vec::new();
+    }
+    let spec = &object["spec"];
+    let is_first =
+        |alias: &str| items(&spec["sources"]).any(|it| it["alias"] == alias && it["name"] == ROOT);
+    let steps = items(&spec["artifacts"]).flat_map(|artifact| items(&artifact["copy"]));
+    let paths = steps.filter_map(|step| {
+        let (alias, path) = step["from"].as_str()?.strip_prefix('@')?.split_once('/')?;
+        let literal = match path.split_once(['*', '?', '[', '{']) {
+            Some((start, _)) => start.rsplit_once('/')?.0,
+            None => path,
+        };
+        is_first(alias).then_some(literal)
+    });
+    paths.collect()
 }
 
 fn is_root_source(object: &Value) -> bool {

@@ -379,8 +379,14 @@ fn once_waits_for_the_artifacts_that_a_generator_has_yet_to_make() {
     });
     let url = apps.url().replace(&apps.server().url(), &slow.url());
     let generator = json!({"spec": {
-        "sources": [{"alias": "repo", "kind": "GitRepository", "name": "slow"}],
-        "artifacts": [{"name": "apps", "copy": [{"from": "@repo/apps", "to": "@artifact/"}]}],
+        "sources": [
+            {"alias": "slow", "kind": "GitRepository", "name": "slow"},
+            {"alias": "own", "kind": "GitRepository", "name": "flux-system"},
+        ],
+        "artifacts": [{"name": "apps", "copy": [
+            {"from": "@slow/apps", "to": "@artifact/"},
+            {"from": "@own/more/**", "to": "@artifact/apps/"},
+        ]}],
     }});
     let objects = [
         source(
@@ -394,6 +400,8 @@ fn once_waits_for_the_artifacts_that_a_generator_has_yet_to_make() {
         ),
     ];
     let repo = Repository::start();
+    // Outside the directory that `up` is given, so that it must follow the whole repository.
+    repo.write("more/b.yaml", text(config_map("b", "1")));
     repo.write("cluster/all.yaml", objects.map(text).join("---\n"));
     let mut laptop = Laptop::new();
     laptop.start(repo.path(), &["cluster", "--once"]);
@@ -402,6 +410,6 @@ fn once_waits_for_the_artifacts_that_a_generator_has_yet_to_make() {
         laptop.output(),
         "artifactgenerator/split",
         "externalartifact/apps",
-        "flux-system/apps is ready (1 object)"
+        "flux-system/apps is ready (2 objects)"
     );
 }
