@@ -106,7 +106,9 @@ pub fn decide(facts: &Facts<'_>, unit: &Unit, now: Timestamp) -> Decision {
             return Decision::Yield(other.clone());
         }
     }
-    if switched(&conventions.ignore) {
+    // The empty pointer is the whole object.
+    let is_exempt = unit.is_release() && object.ignored.iter().any(String::is_empty);
+    if is_exempt || switched(&conventions.ignore) {
         return Decision::Leave(Reason::Ignored);
     }
     let seen = match live {

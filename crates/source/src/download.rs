@@ -10,9 +10,7 @@ use crate::credentials::Fields;
 use crate::limits::Size;
 use crate::transport::{client, describe};
 use crate::url::redact;
-use crate::{SourceError, blocking};
-
-const MAX_REDIRECTS: usize = 10;
+use crate::{SourceError, blocking, redirects};
 
 pub(crate) async fn get(
     url: &str,
@@ -34,10 +32,9 @@ async fn request(url: &str, timeout: Duration) -> Result<Response, SourceError> 
         .ok_or_else(|| SourceError::invalid_url("not a valid http:// or https:// URL"))?;
     let server = url.clone();
     // Building a client reads the system's certificates.
-    let redirects = Policy::limited(MAX_REDIRECTS);
-    let client = blocking(move || client(&server, &Fields::default(), redirects, timeout)).await?;
-    let response = client.get(url).send().await;
-    let response = response.map_err(|cause| SourceError::git(describe(cause)))?;
+    let client =
+        blocking(move || client(&server, &Fields::default(), Policy::none(), timeout)).await?;
+    let response = redirects::send(client.get(url)).await?;
     let answered = format!("the server answered {}", response.status());
     match response.status() {
         status if status.is_success() => Ok(response),

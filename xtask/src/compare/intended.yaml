@@ -122,3 +122,57 @@
 - scenario: "helm-equal"
   field: "ConfigMap/by-hand *helm.toolkit.fluxcd.io/name*"
   reason: hawser adopts a release with the same chart and values, and makes no new revision.
+- scenario: "helm-*"
+  field: "HelmRelease/* lastAppliedRevision"
+  reason: hawser also serves v2beta1 and v2beta2, which have this field.
+- scenario: "helm-*"
+  field: "HelmRelease/* history.1.action"
+  reason: Flux drops or overwrites the action of an earlier revision, and hawser keeps it.
+- scenario: "helm-*"
+  field: "HelmRelease/* history.2.action"
+  reason: Flux drops or overwrites the action of an earlier revision, and hawser keeps it.
+- scenario: "helm-*"
+  field: "HelmRelease/* history.3.action"
+  reason: Flux drops or overwrites the action of an earlier revision, and hawser keeps it.
+- scenario: "helm-*"
+  field: "HelmRelease/* history.4.action"
+  reason: Flux drops or overwrites the action of an earlier revision, and hawser keeps it.
+- scenario: "helm-*"
+  field: "HelmRelease/* inventoryOrder"
+  reason: hawser lists a release's objects in the order of a Kustomization's, and Flux in that of the manifest.
+- scenario: "helm-ownership"
+  field: "HelmRelease/refusing conditions.Reconciling"
+  reason: Between tries hawser says ProgressingWithRetry, and Flux leaves the reason of the last try.
+- scenario: "helm-values"
+  field: "HelmRelease/no-* conditions.Reconciling"
+  reason: Between tries hawser says ProgressingWithRetry, and Flux leaves the reason of the last try.
+- scenario: "helm-no-chart"
+  field: "HelmRelease/app conditions.Reconciling"
+  reason: Between tries hawser says ProgressingWithRetry, and Flux leaves the reason of the last try.
+- scenario: "helm-values-files"
+  field: "HelmRelease/missing conditions.Reconciling"
+  reason: Between tries hawser says ProgressingWithRetry, and Flux leaves the reason of the last try.
+- scenario: "helm-failed-install"
+  field: "HelmRelease/unrenderable conditions.Reconciling"
+  reason: Between tries hawser says ProgressingWithRetry, and Flux leaves the reason of the last try.
+- scenario: "helm-upgrades"
+  field: "HelmRelease/app forceHandled"
+  reason: Neither acts on a forceAt that differs from requestedAt, and only Flux records it.
+- scenario: "helm-failed-upgrade"
+  field: "HelmRelease/patient observedGeneration"
+  reason: hawser moves it only when a release is ready or has stalled.
+- scenario: "helm-failed-install"
+  field: "HelmRelease/removed history.0.status"
+  reason: Flux records the last state that Helm stored, although the uninstall has finished.
+- scenario: "helm-drift"
+  field: "ConfigMap/*-gone managers.helm.*.."
+  reason: hawser brings a deleted object back by applying it, and Flux by creating it.
+- scenario: "helm-crds"
+  field: "CustomResourceDefinition/* generation"
+  reason: hawser replaces a CRD only under CreateReplace, as Flux documents. Flux also does it by default and under Create.
+- scenario: "helm-crds"
+  field: "CustomResourceDefinition/* spec.names.shortNames"
+  reason: hawser replaces a CRD only under CreateReplace, as Flux documents. Flux also does it by default and under Create.
+- scenario: "helm-traps"
+  field: "ConfigMap/retargeted"
+  reason: After a change of targetNamespace, Flux uninstalls in the new namespace and leaves the old objects.

@@ -67,7 +67,8 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         helm.cli(&format!("install {name} {}", path.display()), null)
             .await;
         let by_hand = helm.cli(&format!("get manifest {name}"), null).await;
-        helm.cli(&format!("uninstall {name} --wait"), null).await;
+        helm.cli(&format!("uninstall {name} --wait --timeout 2m"), null)
+            .await;
 
         let chart = Chart::from_directory(&path);
         helm.publish(&chart).await;
