@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use crate::fetch::{Fetcher, Package};
 use crate::{Run, Tool, ToolError, Version, cache_dir, search};
 
@@ -17,7 +19,7 @@ const VERSION_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Toolbox {
     search_path: OsString,
     channel: reqwest::Url,
-    found: Arc<Mutex<HashMap<Tool, Program>>>,
+    found: Arc<Mutex<HashMap<Tool, Arc<OnceCell<Program>>>>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,16 +43,16 @@ impl Toolbox {
         Ok(self.program(tool).await?.path)
     }
 
+    /// Many callers at once run one check of the version.
     pub async fn program(&self, tool: Tool) -> Result<Program, ToolError> {
-        if let Some(program) = self.found().get(&tool) {
-            return Ok(program.clone());
-        }
-        let program = match self.on_path(tool).await {
-            Ok(program) => program,
-            Err(passed_over) => self.fetched(tool, passed_over).await?,
-        };
-        self.found().insert(tool, program.clone());
-        Ok(program)
+        let cell = self.found().entry(tool).or_default().clone();
+        let finding = cell.get_or_try_init(|| async {
+            match self.on_path(tool).await {
+                Ok(program) => Ok(program),
+                Err(passed_over) => self.fetched(tool, passed_over).await,
+            }
+        });
+        finding.await.cloned()
     }
 
     /// The first suitable program, or why each candidate is not.
@@ -86,7 +88,7 @@ impl Toolbox {
         })
     }
 
-    fn found(&self) -> MutexGuard<'_, HashMap<Tool, Program>> {
+    fn found(&self) -> MutexGuard<'_, HashMap<Tool, Arc<OnceCell<Program>>>> {
         self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -88,6 +88,8 @@ impl Contender {
             Self::Hawser { binary } => {
                 let mut hawser = command(binary);
                 hawser.args(["controller", "--listen=127.0.0.1:0"]);
+                // As Flux's address does, it must outlast a restart.
+                hawser.arg("--artifact-address=hawser.invalid");
                 hawser.arg("--kubeconfig").arg(launch.kubeconfig);
                 hawser.arg("--state-dir").arg(disk.join("state"));
                 // Its own cache is empty, and fetching Helm is no part of what it is judged on.

@@ -302,8 +302,10 @@ impl Work {
             .env("HELM_PLUGINS", directory.join("plugins"))
             .env("HELM_KUBEAPISERVER", url)
             .env("HELM_QPS", "-1")
+            // A run is short, so it pays to collect garbage half as often.
+            .env("GOGC", "200")
             // A list of kinds that is kept between runs would miss a new CRD.
-            .env("KUBECACHEDIR", "/dev/null")
+            .env("KUBECACHEDIR", directory.join("kinds"))
             .env("HAWSER_POST_RENDERER", &runner.options.post_renderer.0)
             .env(POST_RENDER_URL, format!("{url}{POST_RENDER_PATH}"))
     }

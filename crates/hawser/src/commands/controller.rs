@@ -45,6 +45,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let stop = serve::stop_signal()?;
+    serve::return_freed_memory_at_once();
     args.log.log_to_stderr();
     let state_dir = match args.state_dir {
         Some(directory) => directory,

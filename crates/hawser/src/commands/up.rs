@@ -72,6 +72,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let mut stop = Box::pin(serve::stop_signal()?);
+    serve::return_freed_memory_at_once();
     // Stopping before the verdict is no success for a script that waits for one.
     let interrupted = Exit::ready_if(!args.once);
     let session = tokio::select! {

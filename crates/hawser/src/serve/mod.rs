@@ -134,6 +134,11 @@ fn own_secret(text: &str) -> Option<ObjectId> {
     (!name.is_empty()).then(|| ObjectId::new(GroupKind::new("", "Secret"), namespace, name))
 }
 
+/// The allocator would hand memory back only at some later allocation, which at rest never comes.
+pub fn return_freed_memory_at_once() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+}
+
 /// Resolves on Ctrl-C or SIGTERM. The signals are caught from this call on.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

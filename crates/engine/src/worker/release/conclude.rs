@@ -15,7 +15,7 @@ use crate::guard::Cause;
 use crate::helm::job::Ending;
 use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Failures, Note, Recovery, Release, ReleaseName, Snapshot, State};
-use crate::report::{Change, Inventory, Verb};
+use crate::report::{Change, Verb};
 use crate::worker::pacing::Pace;
 use crate::worker::pass::{Flow, Pass};
 
@@ -115,9 +115,6 @@ impl Pass<'_> {
     ) -> Flow<bool> {
         self.read_release(state, release).await?;
         let Some(latest) = state.latest() else {
-            if run.action() == Action::Install {
-                self.books.replace(Inventory::new());
-            }
             return Continue(false);
         };
         let is_new = |before: &Revision| latest.facts().version > before.facts().version;

@@ -29,7 +29,6 @@ use wish::Wish;
 use super::pacing::Backoff;
 use super::pass::{Flow, Pass};
 use crate::engine::Shared;
-use crate::graph::Wanted;
 use crate::helm::decide::{self, Facts, Standing, Step};
 use crate::helm::job::Ending;
 use crate::helm::revision::Entry;
@@ -76,7 +75,6 @@ pub struct Releasing {
     retry: Backoff,
     /// Remarks on the last render.
     notices: Vec<Notice>,
-    wanted: Option<(Arc<Inventory>, Arc<Wanted>)>,
 }
 
 impl Releasing {

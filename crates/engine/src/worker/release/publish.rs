@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Releasing;
+use crate::graph::Wanted;
 use crate::report::Outcome;
 use crate::worker::pass::Pass;
 
@@ -38,17 +39,19 @@ impl Pass<'_> {
 
         // A release insists on no object, so that it never keeps one from a unit that applies it.
         let inventory = self.books.inventory();
-        let known = state.wanted.take().filter(|(known, _)| *known == inventory);
-        let (_, wanted) = state.wanted.insert(known.unwrap_or_else(|| {
-            let wanted = inventory.keys().map(|id| (id.clone(), None)).collect();
-            (inventory, Arc::new(wanted))
-        }));
+        let runs = state
+            .run
+            .as_deref()
+            .into_iter()
+            .chain(state.ended.as_deref().map(|(run, _)| run));
+        let ids = inventory.keys().chain(runs.flat_map(|run| &run.objects));
+        let wanted: Arc<Wanted> = Arc::new(ids.map(|id| (id.clone(), None)).collect());
         let (id, mut graph) = (&self.unit.id, self.shared.graph.lock());
         if remaining.is_some() {
             graph.unsettle(id);
-            graph.set_wanted(id, Some(wanted.clone()));
+            graph.set_wanted(id, Some(wanted));
         } else {
-            graph.set_rendered(id, self.basis, Some(wanted.clone()), !is_decided);
+            graph.set_rendered(id, self.basis, Some(wanted), !is_decided);
         }
     }
 }

@@ -85,10 +85,7 @@ impl Pass<'_> {
             .absent_among(&after, run.release.procedure(action).cleans_up)
             .await?;
 
-        // From here on a Kustomization that drops one of these must not prune it.
-        let mut inventory = (*self.books.inventory()).clone();
-        inventory.extend(after.into_iter().map(|entry| (entry.id, entry.version)));
-        self.books.replace(inventory);
+        run.objects = after.into_iter().map(|entry| entry.id).collect();
         *run.job.gateway.clearance.lock() = clearance;
         (run.has_hooks, state.forced) = (Some(has_hooks), false);
         let _ = answer.send(edited.manifest);

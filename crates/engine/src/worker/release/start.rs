@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use manifest::ObjectId;
 use tokio::time::Instant;
 
 use super::Releasing;
@@ -30,7 +31,9 @@ pub struct Run {
     pub remedies: bool,
     /// Present once we have let Helm go ahead with its render.
     pub has_hooks: Option<bool>,
-    /// Why we did not.
+    /// The objects of that render.
+    pub objects: Vec<ObjectId>,
+    /// Why we did not let it.
     pub refusal: Option<String>,
     /// The objects that it is about to create, if a failure is to delete them again.
     pub new_objects: Vec<Entry>,
@@ -350,6 +353,7 @@ impl Pass<'_> {
             before: state.latest(),
             remedies: launch.remedies,
             has_hooks: None,
+            objects: Vec::new(),
             refusal: None,
             new_objects: launch.new_objects,
             secrets: launch.secrets,

@@ -64,11 +64,15 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
     let (null, mut generating) = (&Value::Null, 0);
     for path in charts {
         let name = path.file_name().unwrap().to_str().unwrap();
-        helm.cli(&format!("install {name} {}", path.display()), null)
+        // Its defaults name no storage provider, which the server refuses.
+        let values = match name {
+            "velero" => json!({"backupsEnabled": false, "snapshotsEnabled": false}),
+            _ => json!({}),
+        };
+        helm.cli(&format!("install {name} {} -f -", path.display()), &values)
             .await;
         let by_hand = helm.cli(&format!("get manifest {name}"), null).await;
-        helm.cli(&format!("uninstall {name} --wait --timeout 2m"), null)
-            .await;
+        helm.cli(&format!("uninstall {name} --wait"), null).await;
 
         let chart = Chart::from_directory(&path);
         helm.publish(&chart).await;
@@ -85,7 +89,7 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
                 .flat_map(|secret| passwords(&with(secret.clone(), json!({"kind": "Secret"}))))
                 .collect::<Vec<_>>()
         };
-        let generated = want(&helm, json!({}), 1).await;
+        let generated = want(&helm, values.clone(), 1).await;
         generating += usize::from(!generated.is_empty());
         let ours = comparable(&helm.cli(&format!("get manifest {name}"), null).await);
         let by_hand = comparable(&by_hand);
@@ -97,7 +101,7 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         helm.controller.kill();
         helm.controller.resume();
         assert_eq!(
-            want(&helm, json!({"global": {}}), 2).await,
+            want(&helm, with(values, json!({"global": {}})), 2).await,
             generated,
             "{name}"
         );
