@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 use self::draft::{Draft, Item};
 use self::glob::{Glob, is_glob, matches_name};
 use crate::files::{Directory, Exclusions, File, Node, below, too_many_files};
+use crate::limits::Size;
 use crate::{Files, SourceError, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Assembly {
     draft: Draft,
     /// Also counts what a later step replaces, so that it bounds the work.
     copied: u64,
+    /// The bytes that Extract has written to the store.
+    extracted: u64,
 }
 
 /// What a step leaves out.
@@ -56,6 +59,7 @@ impl Store {
             store: self.clone(),
             draft: Draft::default(),
             copied: 0,
+            extracted: 0,
         }
     }
 }
@@ -115,13 +119,13 @@ impl Assembly {
         let glob = Glob::new(pattern)?;
         let mut found = Vec::new();
         match strategy {
-            Strategy::Extract => find_deep(&source.0, "", &glob, &mut found),
+            Strategy::Extract => find_archives(&source.0, "", &glob, &mut found),
             Strategy::Overwrite | Strategy::Merge => find(&source.0, "", pattern, &mut found),
         }
-        let why = if found.is_empty() {
-            "nothing in the source matches"
-        } else {
-            "exclude leaves nothing of"
+        let why = match strategy {
+            _ if !found.is_empty() => "exclude leaves nothing of",
+            Strategy::Extract => "no .tar.gz or .tgz file in the source matches",
+            Strategy::Overwrite | Strategy::Merge => "nothing in the source matches",
         };
         found.retain(|(path, _)| !filter.excludes(path));
         if found.is_empty() {
@@ -131,11 +135,8 @@ impl Assembly {
         let dropped = pattern.strip_suffix("**").filter(|it| it.ends_with('/'));
         for (path, node) in &found {
             match (node, strategy) {
-                (Node::File(file), Strategy::Extract) if is_archive(path) => {
-                    self.extract(file, path, to)?;
-                }
-                (_, Strategy::Extract) => {}
-                (_, Strategy::Overwrite | Strategy::Merge) => {
+                (Node::File(file), Strategy::Extract) => self.extract(file, path, to)?,
+                _ => {
                     let kept = dropped.and_then(|prefix| path.strip_prefix(prefix));
                     let target = below(to, kept.unwrap_or(path));
                     self.place(node, path, &target, strategy, filter)?;
@@ -181,7 +182,16 @@ impl Assembly {
 
     fn extract(&mut self, archive: &File, from: &str, to: &str) -> Result<(), SourceError> {
         let unpack = || self.store.unpack(&self.store.blob(&*archive.read()?)?);
-        let content = Node::Directory(unpack().map_err(|error| error.context(from))?.0);
+        let content = unpack().map_err(|error| error.context(from))?.0;
+        self.extracted += content.totals.bytes;
+        let limit = self.store.limits().source_bytes;
+        if self.extracted > limit {
+            return Err(SourceError::too_large(format!(
+                "the archives unpack to more than the limit of {}; extract fewer",
+                Size(limit)
+            )));
+        }
+        let content = Node::Directory(content);
         let everything = Filter {
             globs: Vec::new(),
             base: String::new(),
@@ -231,14 +241,15 @@ fn find(directory: &Directory, path: &str, pattern: &str, found: &mut Vec<(Strin
     }
 }
 
-fn find_deep(directory: &Directory, path: &str, glob: &Glob, found: &mut Vec<(String, Node)>) {
+fn find_archives(directory: &Directory, path: &str, glob: &Glob, found: &mut Vec<(String, Node)>) {
     for (name, node) in &directory.entries {
         let path = below(path, name);
-        if glob.matches(&path) {
-            found.push((path.clone(), node.clone()));
-        }
-        if let Node::Directory(inner) = node {
-            find_deep(inner, &path, glob, found);
+        match node {
+            Node::File(_) if is_archive(&path) && glob.matches(&path) => {
+                found.push((path, node.clone()));
+            }
+            Node::Directory(inner) => find_archives(inner, &path, glob, found),
+            _ => {}
         }
     }
 }

@@ -178,6 +178,25 @@ fn extract_unpacks_the_archives_that_match() {
     assert_eq!(extract("** . broken/**").unwrap().paths(), ["a/1", "b/2"]);
     let error = extract("**/*.tgz .").unwrap_err().message;
     assert!(error.starts_with("broken/c.tgz: not a valid"), "{error}");
+    // An empty artifact would have its units prune everything.
+    let error = extract("deep/* .").unwrap_err().message;
+    assert!(error.starts_with("no .tar.gz or .tgz file"), "{error}");
+}
+
+#[test]
+fn archives_that_overwrite_each_other_share_one_size_limit() {
+    let (_directory, store) = store(Limits {
+        source_bytes: 100_000,
+        ..Limits::default()
+    });
+    let mut archive = Vec::new();
+    let content = store.files([("same", "x".repeat(60_000))]).unwrap();
+    content.write_archive(&mut archive).unwrap();
+    let source = store.files([("a.tgz", archive.clone()), ("b.tgz", archive)]);
+    let extract = |steps| assemble(&store, source.as_ref().unwrap(), Strategy::Extract, steps);
+    assert_eq!(extract("a.tgz .").unwrap().paths(), ["same"]);
+    let error = extract("*.tgz .").unwrap_err().message;
+    assert!(error.starts_with("the archives unpack to more"), "{error}");
 }
 
 proptest! {

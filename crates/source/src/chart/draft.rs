@@ -162,13 +162,19 @@ impl<'a> Loader<'a> {
     fn read(&mut self, source: &dyn Tree, path: &str) -> Result<Arc<[u8]>, SourceError> {
         let content = read_small(source, path)?;
         self.bytes += content.len() as u64;
-        if self.bytes > MAX_CHART_BYTES {
-            let message = format!("the chart is larger than {}", Size(MAX_CHART_BYTES));
-            return Err(SourceError::too_large(message));
-        }
+        check_size(self.bytes)?;
         let rest = content.strip_prefix(BYTE_ORDER_MARK).map(Arc::from);
         Ok(rest.unwrap_or(content))
     }
+}
+
+/// `bytes` counts a chart's files, with those of its dependencies.
+pub fn check_size(bytes: u64) -> Result<(), SourceError> {
+    if bytes > MAX_CHART_BYTES {
+        let message = format!("the chart is larger than {}", Size(MAX_CHART_BYTES));
+        return Err(SourceError::too_large(message));
+    }
+    Ok(())
 }
 
 impl Draft {

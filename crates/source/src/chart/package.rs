@@ -190,10 +190,13 @@ impl Charts {
             let Some(mut origins) = origins() else {
                 return Ok(None);
             };
-
+            let mut bytes = 0;
             for dependency in remote {
                 let pulled = self.pull_dependency(dependency, &mut origins).await;
-                parts.push(pulled.map_err(|error| error.in_dependency(dependency.known_as()))?);
+                let pulled = pulled.map_err(|error| error.in_dependency(dependency.known_as()))?;
+                bytes += pulled.files.0.totals.bytes;
+                draft::check_size(bytes).map_err(packaging)?;
+                parts.push(pulled);
             }
         }
         let key = recipe.key(local.key(), &parts);

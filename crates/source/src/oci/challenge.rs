@@ -69,7 +69,12 @@ async fn token(
     access: &Access,
     login: Option<&Login>,
 ) -> Result<String, SourceError> {
-    let client = access.connection.client(&realm).await?;
+    let mut connection = access.connection.clone();
+    let registry = Url::parse(&format!("https://{}", address.registry));
+    if access.insecure && registry.is_ok_and(|registry| registry.host() == realm.host()) {
+        connection = connection.unverified();
+    }
+    let client = connection.client(&realm).await?;
     let scope = format!("repository:{}:pull", address.name);
     let wish = [("service", service), ("scope", &scope)];
     let request = match login {

@@ -210,7 +210,13 @@ impl Repository {
     }
 
     async fn send(&self, method: Method, path: &str) -> Result<Response, SourceError> {
-        let (url, response) = self.reach(&method, path).await?;
+        let (url, mut response) = self.reach(&method, path).await?;
+        // Some registries answer an expired token in these ways, and challenge only without it.
+        if matches!(response.status().as_u16(), 400 | 403)
+            && self.session.lock().authorization.take().is_some()
+        {
+            response = self.request(&method, url.clone()).await?;
+        }
         // A server that we were redirected to has no claim on the login.
         if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin()
         {

@@ -46,6 +46,7 @@ async fn a_token_is_kept_until_it_is_refused_and_pages_are_followed() {
             "/token?service=r&scope=repository%3Aapp%3Apull" if authorization == "Basic YTpi" => {
                 Response::new(200, json!({"access_token": token}).to_string())
             }
+            _ if token == "three" && authorization == "Bearer two" => Response::new(403, ""),
             _ if authorization != format!("Bearer {token}") => {
                 let challenge = format!(r#"Bearer realm="http://{host}/token",service="r""#);
                 Response::new(401, "").header("WWW-Authenticate", &challenge)
@@ -56,7 +57,7 @@ async fn a_token_is_kept_until_it_is_refused_and_pages_are_followed() {
         }
     });
     let repository = repository(&server);
-    for (token, requests) in [("one", 4), ("one", 2), ("two", 4)] {
+    for (token, requests) in [("one", 4), ("one", 2), ("two", 4), ("three", 5)] {
         *valid.lock() = token;
         assert_eq!(repository.tags().await.unwrap(), ["a", "b"]);
         assert_eq!(std::mem::take(&mut *seen.lock()).len(), requests);

@@ -142,6 +142,8 @@ fn is_served(name: &str, look: &mut Look<'_>) -> bool {
 /// `None` while a source is on its first fetch.
 fn inputs(spec: &ArtifactGeneratorSpec, look: &mut Look<'_>) -> Result<Option<Inputs>, Problem> {
     let mut inputs = Inputs::new();
+    let names = spec.artifacts.iter().map(|artifact| &artifact.name);
+    let own: Vec<ObjectId> = names.map(|name| objects::id_of(look.id, name)).collect();
     for source in &spec.sources {
         let namespace = source.namespace.as_deref().unwrap_or(&look.id.namespace);
         let id = ObjectId::new(
@@ -149,8 +151,7 @@ fn inputs(spec: &ArtifactGeneratorSpec, look: &mut Look<'_>) -> Result<Option<In
             namespace,
             &source.name,
         );
-        let is_own = |name: &str| objects::id_of(look.id, name) == id;
-        if spec.artifacts.iter().any(|artifact| is_own(&artifact.name)) {
+        if own.contains(&id) {
             let message = format!("{id} is both a source and an artifact; rename one");
             return Err(Problem::stalled(VALIDATION_FAILED, message));
         }
@@ -162,6 +163,15 @@ fn inputs(spec: &ArtifactGeneratorSpec, look: &mut Look<'_>) -> Result<Option<In
             Availability::Fetching => return Ok(None),
             Availability::Missing => {
                 format!("source {id} not found; create it, or correct the reference")
+            }
+            // Passing it on would make the message longer in each round.
+            Availability::Unavailable(cause)
+                if own.iter().any(|own| cause.contains(&format!("{own} is "))) =>
+            {
+                let message = format!(
+                    "source {id} is made from this generator's own artifacts; remove the cycle"
+                );
+                return Err(Problem::stalled(VALIDATION_FAILED, message));
             }
             Availability::Unavailable(cause) => cause,
             Availability::Static(_) => format!("source {id} has no artifact"),

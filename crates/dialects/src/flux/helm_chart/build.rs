@@ -70,10 +70,12 @@ impl Build<'_> {
             let is_under_way = all.iter().any(|one| matches!(one, Availability::Fetching));
             (!is_under_way).then(|| offers.collect())
         };
-        charts
-            .package(&local, &recipe, origins)
-            .await
-            .map_err(problem)
+        let chart = charts.package(&local, &recipe, origins).await;
+        // Only a new revision can bring a values file, and that wakes us. A new tag would not.
+        chart.map_err(|error| match error.stage {
+            Stage::ValuesFiles => problem(error).stalling(),
+            _ => problem(error),
+        })
     }
 
     fn same(&self, name: &str, version: &str) -> Option<Held<Chart>> {

@@ -187,7 +187,9 @@ impl Artifacts {
             content,
             artifact: artifact.clone(),
         };
-        self.update(id, None, Some(Availability::Available(published.into())));
+        // The resource may have been made anew meanwhile, which has its units waiting again.
+        let units = Some(published.content.for_units(id));
+        self.update(id, units, Some(Availability::Available(published.into())));
         Ok(artifact)
     }
 
