@@ -166,7 +166,7 @@ items:
     fn hooks_are_edited_unless_told_otherwise() {
         let patch = json!({
             "target": {"kind": "ConfigMap"},
-            "patch": "[{op: add, path: /data, value: {a: b}}]",
+            "patch": "- {op: add, path: /data, value: {a: b}}",
         });
         for (hooks, want) in [
             (Hooks::WithTheRest, [true, true]),

@@ -254,7 +254,7 @@ async fn a_remote_file_is_downloaded_within_the_limit() {
         get("/large").await.unwrap_err().kind,
         SourceErrorKind::TooLarge
     );
-    assert_says(&get("/loop").await.unwrap_err(), "too many redirects");
+    assert_says(&get("/loop").await.unwrap_err(), "more than 10 times");
     assert_says(
         &get("/gone?token=hunter2").await.unwrap_err(),
         "/gone?***: the server answered 404",

@@ -307,12 +307,12 @@ async fn order_5_teardown_runs_in_reverse() {
 async fn expressions_judge_health_and_dependencies() {
     let world = World::start("cel").await;
     let rule = |current: &str| {
-        let rule = json!({"apiVersion": "bucket.test.example/v1", "kind": "Bucket", "current": current, "failed": "status.state == 'Lost'"});
+        let rule = json!({"apiVersion": "silo.test.example/v1", "kind": "Silo", "current": current, "failed": "status.state == 'Lost'"});
         json!({"wait": true, "healthCheckExprs": [rule]})
     };
     world.put(
         "store/a.yaml",
-        &[crd("Bucket"), object("Bucket", "logs", json!({}))],
+        &[crd("Silo"), object("Silo", "logs", json!({}))],
     );
     world.follow("store", rule("status.state == 'Made'")).await;
     let gate = json!({"name": "store", "readyExpr": "dep.metadata.annotations.release == self.metadata.name"});
@@ -326,7 +326,7 @@ async fn expressions_judge_health_and_dependencies() {
         .kube
         .patch(
             "operator",
-            "Bucket/logs",
+            "Silo/logs",
             json!({"status": {"state": "Lost"}}),
         )
         .await;
@@ -354,7 +354,7 @@ async fn expressions_judge_health_and_dependencies() {
         .kube
         .patch(
             "operator",
-            "Bucket/logs",
+            "Silo/logs",
             json!({"status": {"state": "Done"}}),
         )
         .await;
