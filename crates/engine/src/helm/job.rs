@@ -25,8 +25,10 @@ use crate::unit::Unit;
 
 /// The variable that tells the post-renderer where to send Helm's render.
 pub const POST_RENDER_URL: &str = "HAWSER_POST_RENDER_URL";
-/// A run that takes longer is taken to be waiting, and makes room for another.
+/// A run that has waited so long for the cluster makes room for another.
 const TURN: Duration = Duration::from_secs(3);
+/// So does a run of this age. With less, busy cores would start ever more runs.
+const LONGEST_TURN: Duration = Duration::from_secs(15);
 const RENDER_DEADLINE: Duration = Duration::from_secs(300);
 /// Helm's timeout is for each hook and each wait, not for the run.
 const TIMEOUTS_PER_RUN: u32 = 20;
@@ -196,7 +198,7 @@ impl Work {
         let (action, name) = (self.order.command.action, &self.order.command.name);
         tracing::info!(unit = %self.order.unit.id, %action, release = %name, "running helm");
         let supervising = async {
-            sleep(TURN).await;
+            self.use_up_turn().await;
             let _working = working.filter(|_| lingering.is_none());
             sleep(RENDER_DEADLINE).await;
             if !self.order.command.renders() || self.gateway.has_proposed.load(Ordering::Relaxed) {
@@ -213,6 +215,15 @@ impl Work {
         }
         let said = String::from_utf8_lossy(&output.stderr).replace(&url, "");
         Err(cause_in(&said).unwrap_or_else(|| format!("helm ended with {}", output.status)))
+    }
+
+    async fn use_up_turn(&self) {
+        while !self.gateway.is_watching.load(Ordering::Relaxed)
+            && self.started.elapsed() + TURN < LONGEST_TURN
+        {
+            sleep(TURN / 6).await;
+        }
+        sleep(TURN).await;
     }
 
     async fn take_places<'r>(
@@ -302,10 +313,8 @@ impl Work {
             .env("HELM_PLUGINS", directory.join("plugins"))
             .env("HELM_KUBEAPISERVER", url)
             .env("HELM_QPS", "-1")
-            // A run is short, so it pays to collect garbage half as often.
-            .env("GOGC", "200")
-            // A list of kinds that is kept between runs would miss a new CRD.
-            .env("KUBECACHEDIR", directory.join("kinds"))
+            // A kept list of kinds would miss a new CRD, and one for each run costs more than it saves.
+            .env("KUBECACHEDIR", "/dev/null")
             .env("HAWSER_POST_RENDERER", &runner.options.post_renderer.0)
             .env(POST_RENDER_URL, format!("{url}{POST_RENDER_PATH}"))
     }
