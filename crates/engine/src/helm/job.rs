@@ -313,7 +313,7 @@ impl Work {
             .env("HELM_PLUGINS", directory.join("plugins"))
             .env("HELM_KUBEAPISERVER", url)
             .env("HELM_QPS", "-1")
-            // A kept list of kinds would miss a new CRD, and one for each run costs more than it saves.
+            // A list of kinds that is kept between runs would miss a new CRD.
             .env("KUBECACHEDIR", "/dev/null")
             .env("HAWSER_POST_RENDERER", &runner.options.post_renderer.0)
             .env(POST_RENDER_URL, format!("{url}{POST_RENDER_PATH}"))
