@@ -70,12 +70,10 @@ impl Build<'_> {
             let is_under_way = all.iter().any(|one| matches!(one, Availability::Fetching));
             (!is_under_way).then(|| offers.collect())
         };
-        let chart = charts.package(&local, &recipe, origins).await;
-        // Only a new revision can bring a values file, and that wakes us. A new tag would not.
-        chart.map_err(|error| match error.stage {
-            Stage::ValuesFiles => problem(error).stalling(),
-            _ => problem(error),
-        })
+        charts
+            .package(&local, &recipe, origins)
+            .await
+            .map_err(problem)
     }
 
     fn same(&self, name: &str, version: &str) -> Option<Held<Chart>> {

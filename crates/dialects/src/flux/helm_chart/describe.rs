@@ -91,7 +91,7 @@ pub fn problem(ChartError { stage, message }: ChartError) -> Problem {
     };
     let problem = Problem::new(condition, reason, format!("{summary}: {message}"));
     match stage {
-        Stage::Reference => problem.stalling(),
+        Stage::Reference | Stage::ValuesFiles => problem.stalling(),
         _ => problem,
     }
 }

@@ -191,8 +191,6 @@ async fn values_files_replace_the_defaults_and_mark_the_version() {
     add_chart(&world, "app", files.clone()).await;
     let failed = reason(&world, "HelmChart/app", "ValuesFilesError").await;
     assert_has!(message(&failed, "BuildFailed"), "'missing.yaml'");
-    // The next version may have the file, so the chart goes on looking.
-    assert!(condition(&failed, "Stalled").is_null());
 
     add_chart(
         &world,
