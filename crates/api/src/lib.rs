@@ -7,6 +7,7 @@ pub mod annotations;
 pub mod condition;
 mod duration;
 pub mod flux;
+pub mod own;
 mod schema;
 
 pub use condition::Condition;
@@ -17,9 +18,9 @@ pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::Cust
 /// it appears: the CRDs and roles may be those of an earlier release.
 pub const ESSENTIAL_KINDS: [&str; 2] = ["GitRepository", "Kustomization"];
 
-/// The CRDs of every dialect.
+/// The CRDs of every dialect, and our own.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    flux::crds()
+    [flux::crds(), own::crds()].concat()
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,7 +1,9 @@
 //! Builds a resource's next list of conditions from its last one.
 
 use api::Condition;
-use api::condition::MAX_MESSAGE_LENGTH;
+use api::condition::{HELD, MAX_MESSAGE_LENGTH, READY};
+use engine::history::Troubles;
+use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Truth {
@@ -66,4 +68,19 @@ pub fn shorten(message: &str, limit: usize) -> String {
         "{}{MARK}",
         &message[..message.floor_char_boundary(limit - MARK.len())]
     )
+}
+
+/// What a unit's conditions say has gone wrong, whatever its kind.
+pub fn troubles(unit: &Value) -> Troubles {
+    let conditions: Vec<Condition> =
+        serde_json::from_value(unit["status"]["conditions"].clone()).unwrap_or_default();
+    let is_unmet = |it: &&Condition| matches!(&*it.type_, READY | "Synced") && it.status == "False";
+    let unmet = || conditions.iter().filter(is_unmet);
+    let has_failed = unmet().any(|it| !matches!(&*it.reason, HELD | "DependencyNotReady"));
+    let held = find(&conditions, HELD).or(unmet().find(|it| it.reason == HELD));
+    let messages = conditions.iter().map(|it| it.message.clone());
+    Troubles {
+        failures: messages.filter(|_| has_failed).collect(),
+        hold: held.map(|it| it.message.clone()),
+    }
 }

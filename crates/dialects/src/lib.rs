@@ -31,6 +31,9 @@ pub struct Options {
     /// Serve only the resources of this namespace.
     pub namespace: Option<String>,
     pub screens: Vec<Screen>,
+    /// See [`engine::Options::home`].
+    pub home: String,
+    pub retention: engine::history::Retention,
 }
 
 /// The engine with its dialects. It runs until it is stopped or dropped.
@@ -52,6 +55,8 @@ impl Controller {
             artifact_address,
             namespace,
             mut screens,
+            home,
+            retention,
         } = options;
         let flux = flux.map(|settings| {
             let conventions = [flux::conventions, helm_release::conventions];
@@ -74,6 +79,8 @@ impl Controller {
                 conventions,
                 screens,
                 namespace,
+                home: home.into(),
+                retention,
             },
         );
         let artifacts = Artifacts::new(engine.clone(), artifact_address);
@@ -129,5 +136,11 @@ impl Controller {
 
     pub async fn stop(self) {
         self.engine.stop().await;
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.engine.halt();
     }
 }

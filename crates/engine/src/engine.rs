@@ -17,6 +17,7 @@ use crate::graph::{Graph, SourceState};
 use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
 use crate::helm::storage::Storage;
 use crate::helm::{self, Runner};
+use crate::history::{self, History, Retention};
 use crate::live::{ConfigWatch, Interests, LiveView};
 use crate::marks::OWN_PREFIX;
 use crate::report::{Change, Ledger, Report, Stored};
@@ -26,6 +27,7 @@ use crate::worker::{Tally, Worker};
 /// An API group that does not answer must not keep the other units from starting.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(3);
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const LAST_PAGE_PATIENCE: Duration = Duration::from_secs(5);
 const LAZY_SAVES_AT_ONCE: usize = 8;
 
 pub type Fetcher = Arc<dyn Fn(Remote) -> BoxFuture<'static, Fetched> + Send + Sync>;
@@ -43,6 +45,9 @@ pub struct Options {
     pub namespace: Option<Arc<str>>,
     /// Without them, no Helm release can be changed.
     pub helm: Option<helm::Options>,
+    /// For our own resources about a unit whose namespace cannot take them.
+    pub home: Arc<str>,
+    pub retention: Retention,
 }
 
 impl Options {
@@ -82,6 +87,7 @@ pub(crate) struct Shared {
     pub renderer: render::Renderer,
     pub helm: Option<Runner>,
     pub releases: Storage,
+    pub history: History,
     pub options: Options,
     pub life: watch::Sender<Life>,
     pub renders: Semaphore,
@@ -125,6 +131,7 @@ impl Engine {
             api,
             graph: Mutex::default(),
             renderer: render::Renderer::default(),
+            history: History::default(),
             options,
             life,
             // At least two, so that one slow render does not stop all others.
@@ -151,13 +158,20 @@ impl Engine {
     pub async fn start(&self) {
         let _ = tokio::time::timeout(STARTUP_PATIENCE, self.0.loading.zero()).await;
         self.0.live.start();
+        tokio::spawn(history::keep(self.0.clone()));
         self.0.life.send_replace(Life::Running);
     }
 
-    /// Lets the passes under way finish and saves their reports.
+    /// Lets the passes under way finish and saves their reports and records.
     pub async fn stop(&self) {
-        self.0.life.send_replace(Life::Stopping);
+        self.halt();
         let _ = tokio::time::timeout(STOP_PATIENCE, self.0.running.zero()).await;
+        let _ = tokio::time::timeout(LAST_PAGE_PATIENCE, history::flush(&self.0)).await;
+    }
+
+    /// From now on no pass begins, and a unit that is dropped does not count as deleted.
+    pub fn halt(&self) {
+        self.0.life.send_replace(Life::Stopping);
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -229,5 +243,6 @@ impl Drop for UnitHandle {
         self.worker.abort();
         self.shared.graph.lock().remove(&self.id);
         self.shared.reports.lock().remove(&self.id);
+        self.shared.history.forget(&self.id);
     }
 }

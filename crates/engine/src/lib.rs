@@ -11,6 +11,8 @@ mod graph;
 mod guard;
 pub mod health;
 pub mod helm;
+pub mod history;
+mod home;
 mod live;
 mod marks;
 mod plan;

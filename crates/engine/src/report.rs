@@ -9,6 +9,7 @@ use manifest::{Digest, ObjectId};
 
 use crate::cluster::ApiError;
 use crate::helm::Record;
+use crate::history::Troubles;
 use crate::unit::Stall;
 
 /// The objects that a unit owns, each with the API version that it was applied at.
@@ -172,6 +173,7 @@ pub struct Stored {
     /// A broken unit was holding a prune.
     pub prune_held: bool,
     pub release: Record,
+    pub troubles: Troubles,
 }
 
 #[derive(Debug, thiserror::Error)]

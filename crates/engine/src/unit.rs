@@ -16,6 +16,9 @@ use crate::marks::{Pause, Switch};
 pub struct Unit {
     /// The resource that the unit stands for.
     pub id: ObjectId,
+    /// Of that resource, for owner references.
+    pub uid: Arc<str>,
+    pub api_version: Arc<str>,
     pub generation: i64,
     pub conventions: Arc<Conventions>,
     /// Put on each object. An object without them is never deleted.
@@ -238,6 +241,8 @@ pub(crate) mod sample {
         };
         Unit {
             id: id("Unit", name),
+            uid: name.into(),
+            api_version: "v1".into(),
             generation: 1,
             conventions: Arc::new(conventions),
             owner_labels: vec![("test/owner".into(), name.into())],

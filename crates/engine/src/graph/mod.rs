@@ -12,6 +12,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use api::own::history::Commit;
 use manifest::{Digest, ObjectId, Tree};
 pub use order::{Dependant, Needs};
 use ownership::Parties;
@@ -37,6 +38,8 @@ pub struct Revision {
     pub generation: i64,
     /// The revision that this one was built from, such as the commit behind an OCI artifact.
     pub origin: Option<Arc<str>>,
+    /// For the history.
+    pub commit: Option<Arc<Commit>>,
 }
 
 #[derive(Clone)]

@@ -39,6 +39,7 @@ impl World {
             digest: Digest::default(),
             tree: Arc::new(MemoryTree::default()),
             origin: None,
+            commit: None,
         };
         self.0
             .publish(&id("Source", "git"), Some(SourceState::Available(revision)));

@@ -260,6 +260,7 @@ impl Pass<'_> {
                     ActionKind::Update | ActionKind::Compare => Verb::Configured,
                 };
                 self.memory.health.look_again();
+                self.books.note_spec(&object.id, Some(seen.generation));
                 return self.books.note(Change {
                     object: object.id.clone(),
                     verb,

@@ -1,13 +1,19 @@
-//! Keeps a unit's inventory and report, and knows what of them is not stored yet.
+//! Keeps a unit's inventory, report and journal, and knows what of them is not stored yet.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::own::history::SpecFrom;
+use jiff::Timestamp;
 use manifest::ObjectId;
 use tokio::time::Instant;
 
-use crate::engine::{Event, Shared};
-use crate::report::{Change, Inventory, Ledger, Outcome, Report, SaveError};
+use crate::engine::{Event, Life, Shared};
+use crate::graph::SourceState;
+use crate::helm::{Action, Snapshot};
+use crate::history::{Journal, Setting};
+use crate::report::{Change, Inventory, Ledger, Outcome, Report, SaveError, Stored, Verb};
+use crate::unit::Unit;
 
 /// etcd refuses an object over 1.5 MiB, and the spec and the rest of the status need room too.
 const MAX_INVENTORY_BYTES: usize = 1_350_000;
@@ -26,16 +32,18 @@ pub struct Books {
     saved_report: Option<Arc<Report>>,
     unsaved_since: Option<Instant>,
     changes: Vec<Change>,
+    journal: Journal,
 }
 
 impl Books {
     pub fn new(
         shared: Arc<Shared>,
         unit: ObjectId,
-        inventory: Inventory,
+        stored: Stored,
         ledger: Box<dyn Ledger>,
     ) -> Self {
-        let inventory = Arc::new(inventory);
+        let journal = Journal::resuming(&stored);
+        let inventory = Arc::new(stored.inventory);
         Self {
             shared,
             unit,
@@ -46,6 +54,7 @@ impl Books {
             saved_report: None,
             unsaved_since: None,
             changes: Vec::new(),
+            journal,
         }
     }
 
@@ -120,12 +129,100 @@ impl Books {
             unit: self.unit.clone(),
             change: change.clone(),
         });
+        let subject = change.object.to_string();
+        match change.verb {
+            Verb::Created => self.record(subject, "created"),
+            Verb::Configured => self.record(subject, "configured"),
+            Verb::Restored => self.journal.restored(&subject, Instant::now()),
+            Verb::Deleted => {
+                self.record(subject, "deleted");
+                self.note_spec(&change.object, None);
+            }
+        }
         if !self.changes.contains(&change) {
             self.changes.push(change);
         }
     }
 
+    /// Adds a line to the record under way, for what is no Kubernetes object. It must hold no
+    /// secret. `action` is in the past tense.
+    pub fn record(&mut self, subject: String, action: &'static str) {
+        self.journal.changed(&subject, action, Instant::now());
+    }
+
+    /// Records what a run of Helm did to a revision. One that made none has changed nothing.
+    pub fn record_run(&mut self, action: Action, revision: Option<&Snapshot>, succeeded: bool) {
+        let [done, failed] = match action {
+            Action::Install => ["installed", "failed to install"],
+            Action::Upgrade => ["upgraded", "failed to upgrade"],
+            Action::Rollback => ["rolled back", "failed to roll back"],
+            Action::Uninstall => ["uninstalled", "failed to uninstall"],
+            Action::Test => ["tested", "failed its tests"],
+            Action::Unlock => ["was cut short"; 2],
+        };
+        if let Some(revision) = revision {
+            self.record(revision.to_string(), if succeeded { done } else { failed });
+        }
+    }
+
+    /// Names the plan of the record under way, and who let it through.
+    #[allow(dead_code, reason = "the guard calls it")]
+    pub fn approved(&mut self, plan: String, by: String) {
+        self.journal.approved(&plan, &by, Instant::now());
+    }
+
+    /// If the object is a unit, lets its records name our commit as the cause of that generation,
+    /// or with `None` of its deletion.
+    pub fn note_spec(&self, object: &ObjectId, generation: Option<i64>) {
+        if !self.shared.options.is_unit_kind(&object.kind) {
+            return;
+        }
+        // Under the lock, so that nothing stays behind of a unit that has just gone.
+        let graph = self.shared.graph.lock();
+        if generation.is_none() && graph.unit(object).is_none() {
+            return;
+        }
+        let setting = self.journal.setting();
+        let from = SpecFrom {
+            unit: (&self.unit).into(),
+            revision: setting.revision.to_string(),
+            commit: setting.commit(),
+        };
+        self.shared.history.set_parent(object, generation, from);
+    }
+
+    pub fn begin_pass(&mut self, unit: &Unit, source: &SourceState) {
+        self.journal.begin_pass(Setting::of(unit, source));
+    }
+
+    /// When a pass is needed to write a record that waits.
+    pub fn record_due(&self) -> Option<Instant> {
+        self.journal.due(Instant::now())
+    }
+
+    fn is_stopping(&self) -> bool {
+        *self.shared.life.borrow() == Life::Stopping
+    }
+
+    fn hand_in_records(&mut self) {
+        for draft in self.journal.take_drafts() {
+            let mut record = draft.record;
+            (record.time, record.unit) = (Timestamp::now(), (&self.unit).into());
+            record.spec_from = draft.new_spec.and_then(|setting| {
+                let generation = (!setting.deleting).then_some(setting.generation);
+                self.shared.history.parent(&self.unit, generation)
+            });
+            self.shared.add_to_history(record);
+        }
+    }
+
     pub fn file(&mut self, report: Report) {
+        self.journal.observe(&report, Instant::now());
+        // The stop may not wait for a worker whose Helm goes on.
+        if self.is_stopping() {
+            self.journal.interrupt();
+        }
+        self.hand_in_records();
         let undecided = report.outcome == Outcome::Pending;
         if self.report.as_deref() == Some(&report) || (undecided && self.is_inventory_saved()) {
             return;
@@ -196,6 +293,17 @@ impl Books {
 
     fn is_inventory_saved(&self) -> bool {
         self.inventory == self.saved_inventory
+    }
+}
+
+impl Drop for Books {
+    fn drop(&mut self) {
+        match self.is_stopping() {
+            true => self.journal.interrupt(),
+            false if std::thread::panicking() => {}
+            false => self.journal.vanish(),
+        }
+        self.hand_in_records();
     }
 }
 

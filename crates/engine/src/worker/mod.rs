@@ -71,7 +71,7 @@ impl Worker {
             releasing: None,
             objects: Objects::new(shared.clone(), waker.clone(), unit.clone()),
             memory: Memory::resuming(&stored),
-            books: Books::new(shared.clone(), unit.id.clone(), stored.inventory, ledger),
+            books: Books::new(shared.clone(), unit.id.clone(), stored, ledger),
             next_round: Instant::now() + unit.policy.interval.max(SHORTEST_INTERVAL),
             saving: Backoff::default(),
             retries_seen: 0,

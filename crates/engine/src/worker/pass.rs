@@ -96,6 +96,7 @@ impl<'a> Pass<'a> {
         memory: &'a mut Memory,
     ) -> Self {
         let (epoch, source) = shared.graph.lock().source(&unit.source);
+        books.begin_pass(unit, &source);
         Self {
             api: shared.api.acting_as(unit.acting_as.clone()),
             basis: Basis {
@@ -406,6 +407,9 @@ impl<'a> Pass<'a> {
         if let Some(ready_at) = ready_at {
             self.shared.graph.lock().conclude(id, self.basis, ready_at);
         }
-        self.wake_at
+        [self.wake_at, self.books.record_due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

@@ -8,6 +8,7 @@ use dialects::Controller;
 use super::Exit;
 use crate::cluster::ClusterArgs;
 use crate::serve::logs::LogArgs;
+use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
 
 #[derive(clap::Args)]
@@ -40,6 +41,9 @@ pub struct Args {
     dialects: DialectArgs,
 
     #[command(flatten)]
+    records: RecordArgs,
+
+    #[command(flatten)]
     log: LogArgs,
 }
 
@@ -60,6 +64,8 @@ pub async fn run(args: Args) -> Result<Exit> {
         flux.impersonates = args.cluster.impersonates().await?;
     }
     let options = dialects::Options {
+        home: args.records.home(args.namespace.as_deref())?,
+        retention: args.records.retention(),
         flux,
         helm: args.dialects.helm(&state_dir)?,
         git: source::Git::new(source::GitOptions {

@@ -30,7 +30,12 @@ pub fn run(mut args: Args) -> Result<Exit> {
     };
     let crds = match args.dialects.is_empty() {
         true => api::crds(),
-        false => args.dialects.into_iter().flat_map(of).collect(),
+        false => args
+            .dialects
+            .into_iter()
+            .flat_map(of)
+            .chain(api::own::crds())
+            .collect(),
     };
     for crd in crds {
         output::print(format!(

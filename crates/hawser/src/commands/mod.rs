@@ -4,6 +4,7 @@ mod completions;
 mod controller;
 mod crds;
 mod get;
+mod history;
 mod kustomize;
 pub mod post_render;
 mod reconcile;
@@ -36,6 +37,8 @@ enum Command {
     Tree(tree::Args),
     /// Say what keeps a unit from being ready
     Why(why::Args),
+    /// Show what changed, from which commit, and with what result
+    History(history::Args),
     /// Handle a unit or a source now, and wait for the result
     Reconcile(reconcile::Args),
     /// Pause a unit, a source or a single object
@@ -74,6 +77,7 @@ impl Cli {
             Command::Get(args) => block_on(get::run(args)),
             Command::Tree(args) => block_on(tree::run(args)),
             Command::Why(args) => block_on(why::run(args)),
+            Command::History(args) => block_on(history::run(args)),
             Command::Reconcile(args) => block_on(reconcile::run(args)),
             Command::Suspend(args) => block_on(suspend::run(args)),
             Command::Resume(args) => block_on(resume::run(args)),

@@ -17,6 +17,7 @@ use super::Exit;
 use crate::cluster::ClusterArgs;
 use crate::output::{self, note};
 use crate::serve::logs::LogArgs;
+use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
 use crate::up::{Origin, install, progress, verdict};
 
@@ -65,6 +66,9 @@ pub struct Args {
 
     #[command(flatten)]
     dialects: DialectArgs,
+
+    #[command(flatten)]
+    records: RecordArgs,
 
     #[command(flatten)]
     log: LogArgs,
@@ -166,6 +170,8 @@ impl Session {
             .as_ref()
             .and_then(|listener| listener.local_addr().ok());
         let options = dialects::Options {
+            home: args.records.home(None)?,
+            retention: args.records.retention(),
             flux: Some(flux),
             helm: args.dialects.helm(&data_dir.join("state"))?,
             git: origin.git(data_dir.join("state")),

@@ -168,9 +168,8 @@ fn holds_only_data(kind: &Kind) -> bool {
 
 fn request(kind: &Kind, namespace: Option<&str>) -> Result<Request> {
     if let Some(namespace) = namespace.filter(|_| kind.namespaced) {
-        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         ensure!(
-            !namespace.is_empty() && namespace.chars().all(allowed),
+            super::is_namespace_name(namespace),
             "'{namespace}' is not the name of a namespace"
         );
     }

@@ -21,18 +21,18 @@ pub struct Scope {
 
     /// Look in all namespaces
     #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub cluster: ClusterArgs,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target<'a> {
     /// `None` stands for any kind of unit.
-    kind: Option<&'a str>,
-    namespace: Option<&'a str>,
-    name: &'a str,
+    pub kind: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
 }
 
 impl<'a> Target<'a> {
@@ -66,6 +66,15 @@ impl Scope {
         Ok(Server::new(self.cluster.client().await?))
     }
 
+    pub fn stated_namespace<'a>(&'a self, in_target: Option<&'a str>) -> Result<Option<&'a str>> {
+        match (in_target, self.namespace.as_deref()) {
+            (Some(one), Some(other)) if one != other => {
+                bail!("two namespaces are given: {one} and {other}")
+            }
+            (one, other) => Ok(one.or(other)),
+        }
+    }
+
     /// The objects of these kinds, in the order of the kinds.
     pub async fn list(&self, server: &Server, kinds: &[&Kind]) -> Result<Vec<Value>> {
         let list_in = |namespace| server.list_all(kinds, namespace, ListParams::default());
@@ -95,12 +104,7 @@ impl Scope {
                 .filter(|kind| kind.role() == Some(Role::Unit))
                 .collect(),
         };
-        let stated = match (target.namespace, self.namespace.as_deref()) {
-            (Some(one), Some(other)) if one != other => {
-                bail!("two namespaces are given: {one} and {other}")
-            }
-            (one, other) => one.or(other),
-        };
+        let stated = self.stated_namespace(target.namespace)?;
         let first = stated.or((!self.all_namespaces).then(|| server.default_namespace()));
         let mut found = Vec::new();
         if let Some(namespace) = first {

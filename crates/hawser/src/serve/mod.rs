@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod logs;
+pub mod records;
 
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 //! Makes the content of a generator's artifacts from its sources. It blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use api::flux::{ArtifactGeneratorSpec, GeneratedArtifact};
@@ -115,7 +115,12 @@ fn content(
             stated.unwrap_or(&source.revision).clone(),
         )
     });
+    let aliases: BTreeSet<&str> = artifact.copy.iter().map(|it| split(&it.from).0).collect();
+    let only = aliases.first().filter(|_| aliases.len() == 1);
+    let behind = (named(&artifact.origin_revision).or(named(&artifact.revision)))
+        .or_else(|| Some(&inputs.get(*only?)?.content));
     Ok(Content {
+        commit: behind.and_then(Content::known_commit),
         revision: match named(&artifact.revision) {
             Some(source) => source.revision.clone(),
             None => format!("latest@sha256:{}", archive.sha256()),

@@ -4,9 +4,11 @@ mod include;
 mod request;
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use api::flux::GitRepositorySpec;
+use api::own::history::Commit;
 use engine::cluster::Resource;
 use engine::summarize;
 use include::Composed;
@@ -104,6 +106,13 @@ fn describe(spec: &GitRepositorySpec, composed: Composed) -> Fetched {
         revision: snapshot.revision.clone(),
         files: snapshot.files(),
         file_name: format!("{commit}.tar.gz"),
+        commit: snapshot.commit.clone().map(|commit| {
+            Arc::new(Commit {
+                id: commit.id,
+                author: commit.author,
+                subject: commit.subject,
+            })
+        }),
         detail: Some(composed.detail),
         ..Content::default()
     };

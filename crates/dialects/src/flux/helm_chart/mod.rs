@@ -117,7 +117,9 @@ impl SourceKind for HelmCharts {
                     spec: digest,
                 })
             });
-        Ok(describe::fetched(spec, built, look.generation, revision).into())
+        let mut fetched = describe::fetched(spec, built, look.generation, revision);
+        fetched.content.commit = published.and_then(|source| source.known_commit());
+        Ok(fetched.into())
     }
 }
 

@@ -36,9 +36,9 @@ pub fn stored(status: &HelmReleaseStatus, unit: &Unit) -> Stored {
             Some(VALUES_ERROR) => Some(Phase::Render),
             _ => None,
         },
-        prune_held: false,
         ready,
         release,
+        ..Stored::default()
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Weak};
 
 use api::flux::Artifact;
+use api::own::history::Commit;
 use engine::{Engine, Revision, SourceState};
 use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 use crate::conditions::now;
 
 pub const ORIGIN_REVISION: &str = "org.opencontainers.image.revision";
+const ORIGIN_AUTHORS: &str = "org.opencontainers.image.authors";
 
 /// What one kind tells another. Keep the same `Arc` while nothing changes: a new one wakes readers.
 pub type Detail = Arc<dyn Any + Send + Sync>;
@@ -36,6 +38,8 @@ pub struct Content {
     /// See [`Revision::generation`]. If it is set, a later spec that fails withdraws the content.
     pub generation: i64,
     pub detail: Option<Detail>,
+    /// The commit that it was made from, if a Git source is behind it.
+    pub commit: Option<Arc<Commit>>,
 }
 
 pub struct Published {
@@ -297,7 +301,20 @@ impl Content {
                 .metadata
                 .get(ORIGIN_REVISION)
                 .map(|origin| origin.as_str().into()),
+            commit: self.known_commit(),
         })
+    }
+
+    /// An artifact can only say what it was built from.
+    pub fn known_commit(&self) -> Option<Arc<Commit>> {
+        let stated = |key| self.metadata.get(key).map_or("", String::as_str);
+        let id = stated(ORIGIN_REVISION).rsplit([':', '/']).next();
+        let commit = Commit {
+            id: id.unwrap_or_default().to_owned(),
+            author: stated(ORIGIN_AUTHORS).to_owned(),
+            subject: String::new(),
+        };
+        (self.commit.clone()).or_else(|| (commit != Commit::default()).then(|| commit.into()))
     }
 
     fn same_artifact(&self, other: &Self) -> bool {

@@ -84,6 +84,8 @@ impl Head<'_> {
         let owner = self.owner_keys.iter().zip([&id.name, &id.namespace]);
         Unit {
             id: id.clone(),
+            uid: metadata["uid"].as_str().unwrap_or_default().into(),
+            api_version: object["apiVersion"].as_str().unwrap_or_default().into(),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             conventions: self.conventions.clone(),
             owner_labels: owner

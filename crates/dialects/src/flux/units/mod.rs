@@ -97,7 +97,8 @@ impl<K: UnitKind> Kind for Units<K> {
     fn start(&self, id: &ObjectId, object: Value) -> UnitHandle {
         let unit = K::lower(id, &object, &self.conventions, &self.settings);
         let status = read_status::<K>(&object);
-        let stored = K::stored(&status, &unit);
+        let mut stored = K::stored(&status, &unit);
+        stored.troubles = crate::conditions::troubles(&object);
         let ledger = StatusLedger::<K>::new(self.writer(id, &object), status, &unit);
         self.engine.add(unit, stored, Box::new(ledger))
     }

@@ -86,6 +86,8 @@ impl Pass<'_> {
         let latest = state.latest();
         let made = latest.as_deref().filter(|_| made);
         state.made = made.map(|made| made.facts().version).or(state.made);
+        let changed = made.or(run.before.as_deref().filter(|_| run.wish.is_none()));
+        (self.books).record_run(run.action(), changed.map(Revision::facts), result.is_ok());
         match run.action() {
             Action::Install | Action::Upgrade => {
                 state.forced = false;

@@ -33,6 +33,7 @@ impl Pass<'_> {
         let restated = restated.await;
         self.or_retry(Phase::Apply, restated)?;
         state.interrupted = false;
+        (self.books).record_run(Action::Unlock, Some(latest.facts()), false);
         let message = format!("Unlocked Helm {} in {status} state", latest.facts());
         self.memory.record.released = Note::new(Action::Unlock, State::Failed, message);
         self.read_release(state, release).await?;
@@ -121,6 +122,7 @@ impl Pass<'_> {
                 storage::restate(&self.api, name, number, ("superseded", "deployed"), None).await;
         }
         self.or_retry(Phase::Apply, restated)?;
+        self.books.record(facts.to_string(), "did not turn healthy");
         self.memory.record.released = failed(
             action,
             release,

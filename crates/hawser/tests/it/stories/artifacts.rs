@@ -476,6 +476,12 @@ async fn a_cluster_with_only_the_first_two_kinds_works_and_gains_the_others() {
         world.run("get ocirepo").1,
         "the cluster has no kind OCIRepository"
     );
+    assert_has!(world.run("history").1, "the cluster has no kind History");
+    let warnings = world
+        .controller
+        .until_logged(super::history::WARNING, 1)
+        .await;
+    assert_has!(warnings[0]["hint"].to_string(), "hawser crds");
 
     for crd in &crds {
         world.kube.apply("test", &json!(crd)).await;

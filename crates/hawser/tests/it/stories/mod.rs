@@ -9,6 +9,7 @@ mod drift;
 mod generators;
 mod git_access;
 mod helm;
+mod history;
 mod moves;
 mod order;
 mod prune;

@@ -356,7 +356,8 @@ async fn prune_6_a_half_finished_apply_leaves_no_orphan() {
         .requests()
         .into_iter()
         .skip(mark)
-        .filter(|r| r.is_write() && r.resource != "events" && r.name != "git");
+        .filter(|r| r.is_write() && r.resource != "events" && r.name != "git")
+        .filter(|r| !r.is_history_write());
     let writes: Vec<String> = writes.map(|request| request.to_string()).collect();
     assert_eq!(
         writes[..2],

@@ -2,8 +2,9 @@
 
 use futures::{StreamExt, stream};
 
+use super::history::history;
 use super::prelude::*;
-use crate::world::{Controller, Kube};
+use crate::world::{Kube, Request};
 
 #[tokio::test]
 async fn only_what_changed_costs_a_request_and_a_restart_costs_none() {
@@ -94,26 +95,7 @@ async fn the_controller_answers_its_probes() {
 async fn a_controller_confined_to_its_namespace_still_sees_drift() {
     let mut world = World::start("confined").await;
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
-    let binding = json!({
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "all"},
-        "subjects": [{"kind": "User", "name": "confined"}],
-    });
-    world
-        .kube
-        .apply("test", &object("Role", "all", json!({"rules": rules})))
-        .await;
-    world
-        .kube
-        .apply("test", &object("RoleBinding", "all", binding))
-        .await;
-    let administrator = std::fs::read_to_string(world.cluster.kubeconfig_for("confined")).unwrap();
-    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &kubeconfig,
-        administrator.replace("system:masters", "system:authenticated"),
-    )
-    .unwrap();
-    world.controller = Controller::start_with(kubeconfig.path().to_owned(), "confined", &[]);
+    world.confine(rules).await;
 
     world
         .put("shop/a.yaml", &[service("web")])
@@ -155,6 +137,7 @@ async fn git_1_a_commit_renders_only_the_units_that_read_what_it_touched() {
             git["status"]["artifact"]["revision"] == revision
         })
         .await;
+    let started = std::time::Instant::now();
     for index in 0..200 {
         world.follow(&format!("unit-{index}"), json!({})).await;
     }
@@ -171,6 +154,13 @@ async fn git_1_a_commit_renders_only_the_units_that_read_what_it_touched() {
         world.controller.logged("rendered").len()
     };
     assert_eq!(renders(&revision).await, 200);
+    history(&world, "", |records| records.len() == 200).await;
+    let pages = world
+        .requests()
+        .into_iter()
+        .filter(Request::is_history_write);
+    let batches = started.elapsed().as_secs() as usize / 5 + 1;
+    assert!((1..=batches).contains(&pages.count()));
 
     let mark = world.requests().len();
     world
@@ -179,6 +169,7 @@ async fn git_1_a_commit_renders_only_the_units_that_read_what_it_touched() {
         .write("unit-3/README.md", "news");
     assert_eq!(renders(&world.push().await).await, 200);
     assert_eq!(world.object_requests(mark), NONE);
+    assert_eq!(world.controller.logged("history").len(), 200);
     overlay(7, "2");
     assert_eq!(renders(&world.push().await).await, 201);
     base(4, "2");

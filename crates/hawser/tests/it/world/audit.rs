@@ -19,6 +19,11 @@ impl Request {
         !self.name.is_empty()
             && !self.group.ends_with("fluxcd.io")
             && (&*self.resource, &*self.verb) != ("events", "create")
+            && !self.is_history_write()
+    }
+
+    pub fn is_history_write(&self) -> bool {
+        (&*self.group, &*self.resource, &*self.verb) == ("hawser.dev", "histories", "create")
     }
 
     pub fn is_write(&self) -> bool {

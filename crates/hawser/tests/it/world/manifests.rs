@@ -31,6 +31,7 @@ pub fn api_version(kind: &str) -> String {
         "ExternalArtifact" => "source.toolkit.fluxcd.io/v1",
         "ArtifactGenerator" => "source.extensions.fluxcd.io/v1beta1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
+        "History" => "hawser.dev/v1alpha1",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }
     .to_owned()

@@ -55,6 +55,28 @@ impl World {
         world
     }
 
+    /// Restarts the controller as a user who has only these rules, in the world's namespace.
+    pub async fn confine(&mut self, rules: Value) {
+        let binding = json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "all"},
+            "subjects": [{"kind": "User", "name": self.name}],
+        });
+        for (kind, body) in [("Role", json!({"rules": rules})), ("RoleBinding", binding)] {
+            self.kube
+                .apply("test", &manifests::object(kind, "all", body))
+                .await;
+        }
+        let administrator =
+            std::fs::read_to_string(self.cluster.kubeconfig_for(self.name)).unwrap();
+        let confined = administrator.replace("system:masters", "system:authenticated");
+        let kubeconfig = self
+            .cluster
+            .kubeconfig_for(self.name)
+            .with_extension("confined");
+        std::fs::write(&kubeconfig, confined).unwrap();
+        self.controller = Controller::start_with(kubeconfig, self.name, &[]);
+    }
+
     /// Writes objects to one file. Those that need a namespace get the world's.
     pub fn put(&self, path: &str, objects: &[Value]) -> &Self {
         let document = |object: &Value| manifest::yaml::to_string(&self.kube.placed(object));
