@@ -4,6 +4,7 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use crate::flux::names::{HELM_GROUP, KUSTOMIZE_GROUP};
+use crate::terraform::names::{CLUSTER_GROUP, FORMER_GROUP, INFRA_GROUP, NAMESPACED_GROUP};
 
 /// The field manager of the commands' edits.
 pub const CLI_FIELD_MANAGER: &str = "hawser-cli";
@@ -17,32 +18,50 @@ pub const SOPS_MAC: &str = "hawser.dev/sops-mac";
 /// On a unit: further units that must be ready first, of any kind, with commas between.
 pub const DEPENDS_ON: &str = "hawser.dev/depends-on";
 
-/// Each kind of unit, with its group.
-const UNIT_KINDS: [(&str, &str); 2] = [
-    (KUSTOMIZE_GROUP, "Kustomization"),
-    (HELM_GROUP, "HelmRelease"),
+/// Each kind of unit: its group, its name, and whether it is namespaced.
+const UNIT_KINDS: [(&str, &str, bool); 6] = [
+    (KUSTOMIZE_GROUP, "Kustomization", true),
+    (HELM_GROUP, "HelmRelease", true),
+    (INFRA_GROUP, "Terraform", true),
+    (CLUSTER_GROUP, "Workspace", false),
+    (NAMESPACED_GROUP, "Workspace", true),
+    (FORMER_GROUP, "Workspace", false),
 ];
 
 /// The units that [`DEPENDS_ON`] names, each as `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+///
+/// `KIND` may end in `.GROUP`. A `Workspace/NAME` without one is cluster-scoped, unless the unit is
+/// a Workspace itself: then it is of the same group.
 pub fn depends_on(unit: &Value) -> Result<Vec<ObjectId>, String> {
     let metadata = &unit["metadata"];
+    let api_version = unit["apiVersion"].as_str().unwrap_or_default();
+    let (own_group, _) = api_version.split_once('/').unwrap_or_default();
     let read = |entry: &str| {
-        let (kind, namespace, name) = match *entry.split('/').collect::<Vec<_>>() {
-            [kind, name] => (kind, metadata["namespace"].as_str()?, name),
-            [kind, namespace, name] => (kind, namespace, name),
+        let (word, namespace, name) = match *entry.split('/').collect::<Vec<_>>() {
+            [word, name] => (word, None, name),
+            [word, namespace, name] => (word, Some(namespace), name),
             _ => return None,
         };
-        let (group, kind) = UNIT_KINDS
-            .iter()
-            .find(|(_, known)| known.eq_ignore_ascii_case(kind))?;
-        let is_name = |text: &str| !text.is_empty() && !text.contains(char::is_whitespace);
-        (is_name(namespace) && is_name(name))
-            .then(|| ObjectId::new(GroupKind::new(group, kind), namespace, name))
+        let (word, stated_group) = word.split_once('.').unwrap_or((word, ""));
+        let fitting = UNIT_KINDS.iter().filter(|(group, kind, namespaced)| {
+            kind.eq_ignore_ascii_case(word)
+                && ["", group].contains(&stated_group)
+                && (*namespaced || namespace.is_none())
+        });
+        let (group, kind, namespaced) = fitting.min_by_key(|(group, ..)| *group != own_group)?;
+        let is_name = |text: &&str| !text.is_empty() && !text.contains(char::is_whitespace);
+        let namespace = match namespaced {
+            true => (namespace.or(metadata["namespace"].as_str())).filter(is_name)?,
+            false => "",
+        };
+        is_name(&name).then(|| ObjectId::new(GroupKind::new(group, kind), namespace, name))
     };
     let invalid = |entry: &str| {
-        let kinds = UNIT_KINDS.map(|(_, kind)| kind).join(", ");
+        let mut kinds = Vec::from(UNIT_KINDS.map(|(_, kind, _)| kind));
+        kinds.dedup();
         format!(
-            "{DEPENDS_ON} has '{entry}'; write KIND/NAME or KIND/NAMESPACE/NAME, where KIND is one of {kinds}"
+            "{DEPENDS_ON} has '{entry}'; write KIND/NAME or KIND/NAMESPACE/NAME, where KIND is one of {}",
+            kinds.join(", ")
         )
     };
     let list = metadata["annotations"][DEPENDS_ON]
@@ -83,5 +102,36 @@ mod tests {
         ] {
             assert!(read(bad).unwrap_err().contains(&format!("'{bad}'")));
         }
+    }
+
+    #[test]
+    fn a_workspace_is_found_in_the_group_that_fits() {
+        for (own_group, entry, want) in [
+            (HELM_GROUP, "Workspace/net", (CLUSTER_GROUP, "")),
+            (HELM_GROUP, "Workspace/a/net", (NAMESPACED_GROUP, "a")),
+            (
+                HELM_GROUP,
+                "workspace.tf.m.upbound.io/net",
+                (NAMESPACED_GROUP, "shop"),
+            ),
+            (
+                HELM_GROUP,
+                "Workspace.tf.crossplane.io/net",
+                (FORMER_GROUP, ""),
+            ),
+            (
+                NAMESPACED_GROUP,
+                "Workspace/net",
+                (NAMESPACED_GROUP, "shop"),
+            ),
+            (FORMER_GROUP, "Workspace/net", (FORMER_GROUP, "")),
+        ] {
+            let metadata = json!({"namespace": "shop", "annotations": {DEPENDS_ON: entry}});
+            let unit = json!({"apiVersion": format!("{own_group}/v1"), "metadata": metadata});
+            let id = &depends_on(&unit).unwrap()[0];
+            assert_eq!((&*id.kind.group, &*id.namespace), want, "{entry}");
+        }
+        let cluster_scoped = json!({"metadata": {"annotations": {DEPENDS_ON: "HelmRelease/db"}}});
+        assert!(depends_on(&cluster_scoped).is_err());
     }
 }

@@ -9,6 +9,7 @@ mod duration;
 pub mod flux;
 pub mod own;
 mod schema;
+pub mod terraform;
 
 pub use condition::Condition;
 pub use duration::{Duration, InvalidDuration};
@@ -20,7 +21,13 @@ pub const ESSENTIAL_KINDS: [&str; 2] = ["GitRepository", "Kustomization"];
 
 /// The CRDs of every dialect, and our own.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    [flux::crds(), own::crds()].concat()
+    let groups = [
+        flux::crds(),
+        terraform::provider_terraform_crds(),
+        terraform::tofu_controller_crds(),
+        own::crds(),
+    ];
+    groups.concat()
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -14,6 +14,14 @@ pub fn anything(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
+pub fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub fn map_of_anything(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "additionalProperties": anything(generator)})
+}
+
 pub fn list_of_anything(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": anything(generator)})
 }
@@ -75,12 +83,16 @@ fn root(version: &mut CustomResourceDefinitionVersion) -> &mut JSONSchemaProps {
     validation.open_api_v3_schema.get_or_insert_default()
 }
 
+/// A list on the way stands for its items.
 pub fn field<'a>(
     version: &'a mut CustomResourceDefinitionVersion,
     path: &[&str],
 ) -> &'a mut JSONSchemaProps {
     path.iter().fold(root(version), |schema, name| {
-        let fields = schema.properties.as_mut();
+        let fields = match &mut schema.items {
+            Some(JSONSchemaPropsOrArray::Schema(item)) => item.properties.as_mut(),
+            _ => schema.properties.as_mut(),
+        };
         let found = fields.and_then(|fields| fields.get_mut(*name));
         found.expect("the path names a field of our own type")
     })

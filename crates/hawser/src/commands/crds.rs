@@ -21,12 +21,16 @@ pub struct Args {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Dialect {
     Flux,
+    ProviderTerraform,
+    TofuController,
 }
 
 pub fn run(mut args: Args) -> Result<Exit> {
     args.dialects.dedup();
     let of = |dialect| match dialect {
         Dialect::Flux => api::flux::crds(),
+        Dialect::ProviderTerraform => api::terraform::provider_terraform_crds(),
+        Dialect::TofuController => api::terraform::tofu_controller_crds(),
     };
     let crds = match args.dialects.is_empty() {
         true => api::crds(),

@@ -22,11 +22,9 @@ impl Kube {
     /// Creates the namespace, and installs what `hawser crds` prints if nobody has yet.
     pub async fn new(cluster: &ControlPlane, namespace: &str) -> Self {
         let kube = Self::with_client(cluster.client(), namespace);
-        if kube
-            .get("CustomResourceDefinition/kustomizations.kustomize.toolkit.fluxcd.io")
-            .await
-            .is_null()
-        {
+        // Some tests install only Flux's.
+        let last = "CustomResourceDefinition/terraforms.infra.contrib.fluxcd.io";
+        if kube.get(last).await.is_null() {
             let printed = super::hawser().arg("crds").output().unwrap().stdout;
             for crd in load_json(&printed, "crds", Scalars::Kubectl).unwrap() {
                 kube.apply("test", &crd.value).await;

@@ -32,6 +32,8 @@ pub fn api_version(kind: &str) -> String {
         "ArtifactGenerator" => "source.extensions.fluxcd.io/v1beta1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         "History" => "hawser.dev/v1alpha1",
+        "Workspace" | "ProviderConfig" | "ClusterProviderConfig" => "tf.m.upbound.io/v1beta1",
+        "Terraform" => "infra.contrib.fluxcd.io/v1alpha2",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }
     .to_owned()
