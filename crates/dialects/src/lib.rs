@@ -6,6 +6,8 @@ pub mod flux;
 mod follow;
 mod key_service;
 mod remotes;
+mod spec;
+mod units;
 mod writer;
 
 use std::sync::Arc;
@@ -15,10 +17,10 @@ use flux::git_repository::GitRepositories;
 use flux::helm_release::{self, HelmReleases};
 use flux::kustomization::Kustomizations;
 use flux::sources::{Artifacts, Sources};
-use flux::units::Units;
 use follow::follow;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
+use units::Units;
 
 pub struct Options {
     /// `None` leaves Flux's resources alone.
@@ -113,9 +115,11 @@ impl Controller {
             tasks.spawn(follow(engine.clone(), kind, loaded()));
             let kind = sources.of(flux::artifact_generator::ArtifactGenerators);
             tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let units = Units::<Kustomizations>::new(&engine, &of_kustomize, &settings);
+            let kind = Kustomizations::resource();
+            let units = Units::<Kustomizations>::new(&engine, kind, &of_kustomize, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
-            let units = Units::<HelmReleases>::new(&engine, &of_helm, &settings);
+            let kind = HelmReleases::resource();
+            let units = Units::<HelmReleases>::new(&engine, kind, &of_helm, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
         }
         let (is_ready, ready) = watch::channel(false);

@@ -11,7 +11,7 @@ use super::sources::{
     self, AUTHENTICATION_FAILED, Content, Fetched, LATEST, Look, Outcome, Problem, SourceKind,
     URL_INVALID,
 };
-use super::{UNSUPPORTED_FIELD, filled, period, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, filled, period, unsupported};
 
 const OPERATION_FAILED: &str = "BucketOperationFailed";
 

@@ -6,7 +6,6 @@ use manifest::GroupKind;
 
 use super::Settings;
 use super::kustomization::Kustomizations;
-use super::units::UnitKind;
 
 /// Other kinds come after these, and before the webhooks, which could refuse them.
 const FIRST_KINDS: [&str; 23] = [

@@ -11,7 +11,7 @@ use super::sources::{
     self, AUTHENTICATION_FAILED, Availability, Content, FETCH_FAILED, Fetched, Look, Outcome,
     Problem, SourceKind, URL_INVALID,
 };
-use super::{UNSUPPORTED_FIELD, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, unsupported};
 
 /// For both the interval and the timeout.
 const DEFAULT_DURATION: Duration = Duration::from_secs(60);

@@ -5,29 +5,21 @@ pub(crate) mod bucket;
 mod conventions;
 pub(crate) mod external_artifact;
 pub(crate) mod git_repository;
+mod head;
 pub(crate) mod helm_chart;
 pub(crate) mod helm_release;
 pub(crate) mod helm_repository;
 pub(crate) mod kustomization;
 pub(crate) mod oci_repository;
 mod peer;
+mod rules;
 pub mod sources;
-pub(crate) mod units;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use conventions::conventions;
 
 use manifest::GroupKind;
 pub(crate) use peer::screen;
-use serde_json::Value;
 pub use sources::Artifacts;
-
-const UNSUPPORTED_FIELD: &str = "UnsupportedField";
-const INVALID_SPEC: &str = "InvalidSpec";
-const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// These only tune Flux's own caches, logs and timers.
 const TUNING_GATES: [&str; 7] = [
@@ -97,38 +89,4 @@ impl Settings {
         }
         Ok(())
     }
-}
-
-/// Flux never repeats what has an interval of zero.
-fn period(interval: &api::Duration) -> Duration {
-    if interval.get().is_zero() {
-        NEVER
-    } else {
-        interval.get()
-    }
-}
-
-fn filled(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
-}
-
-fn requested_at(object: &Value) -> Option<Arc<str>> {
-    object["metadata"]["annotations"][api::flux::names::REQUESTED_AT]
-        .as_str()
-        .map(Arc::from)
-}
-
-/// The message that stalls a resource which sets any of these fields, or one that we do not know.
-fn unsupported(fields: &[(&str, bool)], unknown: &BTreeMap<String, Value>) -> Option<String> {
-    let set = fields.iter().filter(|(_, set)| *set).map(|(name, _)| *name);
-    let names: Vec<String> = set
-        .chain(unknown.keys().map(String::as_str))
-        .map(|name| format!("spec.{name}"))
-        .collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "this version of hawser does not support {}; remove it to go on",
-            names.join(", ")
-        )
-    })
 }

@@ -19,7 +19,7 @@ use self::build::{Built, Inputs, Output};
 use super::sources::{
     Availability, Content, Look, Outcome, Problem, Produced, SUCCEEDED, SourceKind,
 };
-use super::{UNSUPPORTED_FIELD, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, unsupported};
 use crate::writer::Author;
 
 const RECONCILE: &str = "source.extensions.fluxcd.io/reconcile";

@@ -15,11 +15,11 @@ use include::Composed;
 use serde_json::json;
 use source::{GitRequest, Reference, Snapshot, SourceError, SourceErrorKind, Subscription};
 
-use super::period;
 use super::sources::{
     self, AUTHENTICATION_FAILED, Content, Fetched, Look, Outcome, Problem, SOURCE_VERIFIED,
     SourceKind, URL_INVALID,
 };
+use crate::spec::period;
 
 #[derive(Clone)]
 pub struct GitRepositories(pub source::Git);

@@ -5,7 +5,7 @@ use source::{Credentials, Git, GitRequest, Reference, Verification, VerifyMode};
 
 use super::problem;
 use crate::flux::sources::{AUTHENTICATION_FAILED, Look, Problem, VERIFICATION_FAILED};
-use crate::flux::{UNSUPPORTED_FIELD, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, unsupported};
 
 pub async fn lower(
     git: &Git,

@@ -19,7 +19,7 @@ use source::chart::{Chart, Charts, Held};
 
 use super::helm_repository::offer_of;
 use super::sources::{self, Availability, Look, Outcome, Problem, SourceKind};
-use super::{UNSUPPORTED_FIELD, period, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, period, unsupported};
 
 #[derive(Clone)]
 pub struct HelmCharts(pub Charts);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use api::flux::{FailureStrategy, HelmReleaseSpec, HelmTest};
 use engine::helm::{Definitions, Procedure, Recovery, Release, Removal, Tests, Waiter};
 
-use crate::flux::{Settings, filled};
+use crate::flux::Settings;
+use crate::spec::filled;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_RETRY: Duration = Duration::from_secs(300);
@@ -165,7 +166,7 @@ impl Defaults<'_> {
                 strategy
                     .retry_interval
                     .as_ref()
-                    .map_or(DEFAULT_RETRY, crate::flux::period)
+                    .map_or(DEFAULT_RETRY, crate::spec::period)
             }),
         };
         delay.map(Recovery::Retry)

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::record::{self, DRIFTED, RELEASED, REMEDIATED, TEST_SUCCESS};
 use crate::conditions::find;
-use crate::flux::units::conditions::new_alarms;
+use crate::units::conditions::new_alarms;
 use crate::writer::Event;
 
 pub fn between(

@@ -14,8 +14,9 @@ use render::helm::{Edits, Hooks, PostRenderer, ValuesFrom, ValuesRecipe};
 use serde_json::{Value, json};
 
 use super::actions;
-use crate::flux::units::head::{Head, read_spec, values, warnings};
-use crate::flux::{INVALID_SPEC, Settings, UNSUPPORTED_FIELD, filled, period, unsupported};
+use crate::flux::Settings;
+use crate::flux::head::{Head, values, warnings};
+use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD, filled, period, read_spec, unsupported};
 
 /// Helm's limit.
 const LONGEST_NAME: usize = 53;
@@ -289,7 +290,6 @@ fn digest(part: &impl serde::Serialize) -> String {
 mod tests {
     use super::*;
     use crate::flux::helm_release::{HelmReleases, conventions};
-    use crate::flux::units::UnitKind;
 
     fn lowered(name: &str, mut spec: Value) -> Unit {
         spec["interval"] = "10m".into();

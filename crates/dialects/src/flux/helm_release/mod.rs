@@ -17,7 +17,7 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use super::Settings;
-use super::units::UnitKind;
+use crate::units::UnitKind;
 use crate::writer::{Author, Event};
 
 const CONTROLLER: &str = "helm-controller";
@@ -26,7 +26,18 @@ const FIELD_MANAGER: &str = "helm";
 
 pub struct HelmReleases;
 
+impl HelmReleases {
+    pub fn resource() -> Resource {
+        Resource::namespaced(
+            GroupKind::new(HELM_GROUP, "HelmRelease"),
+            "v2",
+            "helmreleases",
+        )
+    }
+}
+
 impl UnitKind for HelmReleases {
+    type Settings = Settings;
     type Status = Status;
 
     const AUTHOR: Author = Author {
@@ -34,14 +45,6 @@ impl UnitKind for HelmReleases {
         field_manager: CONTROLLER,
         finalizer: FINALIZER,
     };
-
-    fn resource() -> Resource {
-        Resource::namespaced(
-            GroupKind::new(HELM_GROUP, "HelmRelease"),
-            "v2",
-            "helmreleases",
-        )
-    }
 
     fn lower(
         id: &ObjectId,

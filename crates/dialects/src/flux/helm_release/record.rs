@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::conditions::{Conditions, Truth, find};
-use crate::flux::units::conditions::PROGRESSING;
+use crate::units::conditions::PROGRESSING;
 
 pub const RELEASED: &str = "Released";
 pub const TEST_SUCCESS: &str = "TestSuccess";

@@ -8,7 +8,7 @@ use engine::{Conventions, Outcome, Phase, Report, Stored, Unit, Work};
 
 use super::record;
 use crate::conditions::{Conditions, Truth, find};
-use crate::flux::units::conditions::{
+use crate::units::conditions::{
     DEPENDENCY_NOT_READY, PROGRESSING, RETRYING, inventory, is_ready, set_inventory, set_notices,
 };
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::status::{self, SUPERSEDED};
 use crate::conditions;
-use crate::flux::units::conditions::{PROGRESSING, new_alarms};
+use crate::units::conditions::{PROGRESSING, new_alarms};
 use crate::writer::Event;
 
 fn event(report: &Report, warning: bool, reason: &str, message: String) -> Event {

@@ -11,8 +11,9 @@ use manifest::{GroupKind, ObjectId};
 use render::{Decryption, Overlay, Recipe, Substitution, VariablesFrom};
 use serde_json::Value;
 
-use crate::flux::units::head::{Head, read_spec, values, warnings};
-use crate::flux::{Settings, UNSUPPORTED_FIELD, filled, period, unsupported};
+use crate::flux::Settings;
+use crate::flux::head::{Head, values, warnings};
+use crate::spec::{UNSUPPORTED_FIELD, filled, period, read_spec, unsupported};
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -216,7 +217,6 @@ mod tests {
 
     use super::*;
     use crate::flux::kustomization::Kustomizations;
-    use crate::flux::units::UnitKind;
 
     fn lowered(extra: Value) -> Unit {
         let mut spec = json!({

@@ -15,12 +15,23 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use super::Settings;
-use super::units::UnitKind;
+use crate::units::UnitKind;
 use crate::writer::{Author, Event};
 
 pub struct Kustomizations;
 
+impl Kustomizations {
+    pub fn resource() -> Resource {
+        Resource::namespaced(
+            GroupKind::new(KUSTOMIZE_GROUP, "Kustomization"),
+            "v1",
+            "kustomizations",
+        )
+    }
+}
+
 impl UnitKind for Kustomizations {
+    type Settings = Settings;
     type Status = Status;
 
     const AUTHOR: Author = Author {
@@ -28,14 +39,6 @@ impl UnitKind for Kustomizations {
         field_manager: STATUS_FIELD_MANAGER,
         finalizer: FINALIZER,
     };
-
-    fn resource() -> Resource {
-        Resource::namespaced(
-            GroupKind::new(KUSTOMIZE_GROUP, "Kustomization"),
-            "v1",
-            "kustomizations",
-        )
-    }
 
     fn lower(
         id: &ObjectId,

@@ -7,7 +7,7 @@ use api::flux::{KustomizationStatus, Snapshot};
 use engine::{Conventions, Delivery, Outcome, Phase, Report, Stored};
 
 use crate::conditions::{self, Conditions, Truth, now};
-use crate::flux::units::conditions::{
+use crate::units::conditions::{
     DEPENDENCY_NOT_READY, PROGRESSING, RETRYING, inventory, is_ready, set_inventory, set_notices,
 };
 

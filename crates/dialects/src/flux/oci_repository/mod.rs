@@ -16,7 +16,7 @@ use super::sources::{
     self, Content, Fetched, Look, ORIGIN_REVISION, Outcome, Problem, SourceKind, URL_INVALID,
     VERIFICATION_FAILED,
 };
-use super::{UNSUPPORTED_FIELD, filled, period, unsupported};
+use crate::spec::{UNSUPPORTED_FIELD, filled, period, unsupported};
 
 const PULL_FAILED: &str = "OCIArtifactPullFailed";
 const ORIGIN_SOURCE: &str = "org.opencontainers.image.source";

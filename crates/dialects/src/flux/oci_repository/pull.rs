@@ -6,8 +6,8 @@ use source::{Blob, Files, SourceError, SourceErrorKind, Store};
 
 use super::PULL_FAILED;
 use super::version::Wanted;
-use crate::flux::filled;
 use crate::flux::sources::{Content, LATEST, Problem};
+use crate::spec::filled;
 
 const LAYER_FAILED: &str = "OCIArtifactLayerOperationFailed";
 /// The manifest's annotations go into the status, which must fit into etcd.

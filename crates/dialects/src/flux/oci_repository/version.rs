@@ -7,8 +7,8 @@ use source::oci::{Address, CHART_LAYER, OciDigest, Repository};
 use source::semver::{Range, Version};
 
 use super::PULL_FAILED;
-use crate::flux::filled;
 use crate::flux::sources::Problem;
+use crate::spec::filled;
 
 const NO_DIGEST: &str = "failed to determine artifact digest";
 

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::look::Watches;
 use super::status::Status;
 use super::{Fetched, Look, Outcome, Problem, Produced, Served, SourceKind};
-use crate::flux::{INVALID_SPEC, requested_at};
+use crate::spec::{INVALID_SPEC, requested_at};
 use crate::writer::{Event, Writer};
 
 /// After a failure of our own writes to the cluster.

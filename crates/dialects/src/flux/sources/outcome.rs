@@ -136,7 +136,7 @@ impl Problem {
             "this version of hawser does not support the workload identity of spec.provider \
              {provider}; name a Secret with credentials in spec.secretRef"
         );
-        Self::stalled(crate::flux::UNSUPPORTED_FIELD, message)
+        Self::stalled(crate::spec::UNSUPPORTED_FIELD, message)
     }
 
     pub fn storage(message: String) -> Self {

@@ -7,7 +7,7 @@ use render::ConfigData;
 use source::oci::{Keychain, PublicKeys};
 
 use super::{AUTHENTICATION_FAILED, Look, Problem, VERIFICATION_FAILED};
-use crate::flux::UNSUPPORTED_FIELD;
+use crate::spec::UNSUPPORTED_FIELD;
 
 impl Look<'_> {
     /// The logins of `secretRef`, and then those of the ServiceAccount's image pull Secrets.

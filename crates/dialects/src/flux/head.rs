@@ -1,16 +1,17 @@
-//! Lowers the fields that every kind of unit has.
+//! Lowers the fields that each of Flux's kinds of unit has.
 
 use std::sync::Arc;
 
 use api::flux::{Dependency, HealthCheckExpression, IgnoreRule};
-use engine::{Conventions, Gate, Ignore, Pause, Policy, Stall, Unit, Work};
+use engine::{Conventions, Gate, Ignore, Policy, Stall, Unit, Work};
 use manifest::ObjectId;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::rules;
-use crate::flux::{INVALID_SPEC, Settings, filled, requested_at};
+use crate::flux::Settings;
+use crate::spec::filled;
+use crate::units::bare;
 
 pub struct Head<'a> {
     pub id: &'a ObjectId,
@@ -27,15 +28,6 @@ pub struct Head<'a> {
     pub stall: Option<Stall>,
 }
 
-/// With such a stall, deleting the unit waits for a spec that says what to do with the objects.
-pub fn read_spec<T: DeserializeOwned>(object: &Value) -> Result<T, Stall> {
-    T::deserialize(&object["spec"]).map_err(|error| Stall {
-        reason: INVALID_SPEC,
-        message: format!("cannot read the spec: {error}"),
-        target_unknown: true,
-    })
-}
-
 pub fn values(entries: &[impl Serialize]) -> Vec<Value> {
     entries.iter().map(|entry| json!(entry)).collect()
 }
@@ -43,7 +35,7 @@ pub fn values(entries: &[impl Serialize]) -> Vec<Value> {
 impl Head<'_> {
     pub fn unit(self, source: ObjectId, work: Work, policy: Policy) -> Unit {
         let Self { id, object, .. } = self;
-        let metadata = &object["metadata"];
+        let bare = bare(id, object, self.conventions, work);
         let mut needs: Vec<ObjectId> = (self.depends_on.iter())
             .map(|other| {
                 let namespace = filled(&other.namespace).unwrap_or(&id.namespace);
@@ -52,7 +44,6 @@ impl Head<'_> {
             .collect();
         let expressions = rules::health_rules(self.health_checks)
             .and_then(|rules| Ok((rules, self.gates(&needs)?)));
-        let further = api::annotations::depends_on(object);
         let invalid = |reason, message: &String| Stall {
             reason,
             message: message.clone(),
@@ -71,29 +62,19 @@ impl Head<'_> {
                 .as_ref()
                 .err()
                 .map(|cause| invalid("InvalidCELExpression", cause)))
-            .or(further
-                .as_ref()
-                .err()
-                .map(|cause| invalid(INVALID_SPEC, cause)));
+            .or(bare.stall);
         let (health_rules, gates) = expressions.unwrap_or_default();
-        needs.extend(further.unwrap_or_default());
+        needs.extend(bare.needs);
         let ignore = self.ignore.iter().map(|rule| Ignore {
             pointers: rule.paths.clone(),
             target: json!(rule.target.clone().unwrap_or_default()),
         });
         let owner = self.owner_keys.iter().zip([&id.name, &id.namespace]);
         Unit {
-            id: id.clone(),
-            uid: metadata["uid"].as_str().unwrap_or_default().into(),
-            api_version: object["apiVersion"].as_str().unwrap_or_default().into(),
-            generation: metadata["generation"].as_i64().unwrap_or_default(),
-            conventions: self.conventions.clone(),
             owner_labels: owner
                 .map(|(key, value)| ((*key).to_owned(), value.to_string()))
                 .collect(),
             source,
-            work,
-            default_namespace: None,
             acting_as: filled(self.service_account)
                 .map(|name| format!("system:serviceaccount:{}:{name}", id.namespace).into()),
             needs,
@@ -103,12 +84,9 @@ impl Head<'_> {
                 health_rules,
                 ..policy
             },
-            request: requested_at(object),
             suspended: self.suspended,
-            pause: Pause::on(object),
-            deleting: !metadata["deletionTimestamp"].is_null(),
             stall,
-            warnings: Vec::new(),
+            ..bare
         }
     }
 

@@ -1,42 +1,47 @@
-//! What Flux's kinds of unit share: how one is followed, lowered and reported on.
+//! What all kinds of unit share: how one is followed, lowered and reported on.
 
 pub mod conditions;
-pub mod head;
 mod ledger;
-mod rules;
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use engine::cluster::Resource;
-use engine::{Change, Conventions, Engine, Report, Stored, Unit, UnitHandle};
+use engine::{
+    Change, Conventions, Engine, Pause, Policy, Report, Stall, Stored, Unit, UnitHandle, Work,
+};
 use ledger::StatusLedger;
 use manifest::ObjectId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Settings;
 use crate::follow::Kind;
+use crate::spec::{INVALID_SPEC, requested_at};
 use crate::writer::{Author, Event, Writer};
 
 /// One kind of unit. None of it has a client.
 pub trait UnitKind: Send + 'static {
+    type Settings: Clone + Send + Sync;
     type Status: Serialize + DeserializeOwned + Default + Send + Sync;
 
     const AUTHOR: Author;
-
-    fn resource() -> Resource;
 
     fn lower(
         id: &ObjectId,
         object: &Value,
         conventions: &Arc<Conventions>,
-        settings: &Settings,
+        settings: &Self::Settings,
     ) -> Unit;
 
-    fn inventory(status: &Self::Status) -> &Option<api::flux::Inventory>;
+    fn inventory(_: &Self::Status) -> &Option<api::flux::Inventory> {
+        &None
+    }
+
+    /// Whether the resource may have something to tear down.
+    fn has_begun(object: &Value) -> bool {
+        !object["status"]["inventory"].is_null()
+    }
 
     fn stored(status: &Self::Status, unit: &Unit) -> Stored;
 
@@ -65,25 +70,62 @@ fn read_status<K: UnitKind>(object: &Value) -> K::Status {
         .unwrap_or_default()
 }
 
-pub struct Units<K> {
-    engine: Engine,
-    conventions: Arc<Conventions>,
-    settings: Settings,
-    kind: PhantomData<K>,
+/// The unit as far as the resource's metadata tells, with no source and the default policy.
+pub fn bare(id: &ObjectId, object: &Value, conventions: &Arc<Conventions>, work: Work) -> Unit {
+    let metadata = &object["metadata"];
+    let needs = api::annotations::depends_on(object);
+    Unit {
+        id: id.clone(),
+        uid: metadata["uid"].as_str().unwrap_or_default().into(),
+        api_version: object["apiVersion"].as_str().unwrap_or_default().into(),
+        generation: metadata["generation"].as_i64().unwrap_or_default(),
+        conventions: conventions.clone(),
+        owner_labels: Vec::new(),
+        source: id.clone(),
+        work,
+        default_namespace: None,
+        acting_as: None,
+        stall: needs.as_ref().err().map(|message| Stall {
+            reason: INVALID_SPEC,
+            message: message.clone(),
+            target_unknown: false,
+        }),
+        needs: needs.unwrap_or_default(),
+        gates: Vec::new(),
+        ignore: Vec::new(),
+        policy: Policy::default(),
+        request: requested_at(object),
+        suspended: false,
+        pause: Pause::on(object),
+        deleting: !metadata["deletionTimestamp"].is_null(),
+        warnings: Vec::new(),
+    }
+}
+
+pub struct Units<K: UnitKind> {
+    pub engine: Engine,
+    pub resource: Resource,
+    pub conventions: Arc<Conventions>,
+    pub settings: K::Settings,
 }
 
 impl<K: UnitKind> Units<K> {
-    pub fn new(engine: &Engine, conventions: &Arc<Conventions>, settings: &Settings) -> Self {
+    pub fn new(
+        engine: &Engine,
+        resource: Resource,
+        conventions: &Arc<Conventions>,
+        settings: &K::Settings,
+    ) -> Self {
         Self {
             engine: engine.clone(),
+            resource,
             conventions: conventions.clone(),
             settings: settings.clone(),
-            kind: PhantomData,
         }
     }
 
     fn writer(&self, id: &ObjectId, object: &Value) -> Writer {
-        Writer::new(self.engine.api(), K::resource(), id, K::AUTHOR, object)
+        Writer::new(self.engine.api(), self.resource(), id, K::AUTHOR, object)
     }
 }
 
@@ -91,7 +133,7 @@ impl<K: UnitKind> Kind for Units<K> {
     type Handler = UnitHandle;
 
     fn resource(&self) -> Resource {
-        K::resource()
+        self.resource.clone()
     }
 
     fn start(&self, id: &ObjectId, object: Value) -> UnitHandle {
@@ -107,7 +149,7 @@ impl<K: UnitKind> Kind for Units<K> {
         let unit = K::lower(id, &object, &self.conventions, &self.settings);
         let mut writer = self.writer(id, &object);
         // `kubectl replace` drops the finalizer, and a deletion would then leave the objects.
-        if !unit.deleting && !writer.has_finalizer() && !object["status"]["inventory"].is_null() {
+        if !unit.deleting && !writer.has_finalizer() && K::has_begun(&object) {
             tokio::spawn(async move { writer.set_finalizer(true).await.is_ok() });
         }
         handle.update(unit);
