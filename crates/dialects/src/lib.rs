@@ -77,6 +77,7 @@ impl Controller {
             engine::Options {
                 fetcher: remote_bases.then(|| remotes::fetcher(git.clone())),
                 helm: Some(helm),
+                terraform: engine::terraform::Runs::default(),
                 key_service: Some(Arc::new(key_service::SopsProgram::default())),
                 conventions,
                 screens,

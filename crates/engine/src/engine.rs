@@ -21,6 +21,7 @@ use crate::history::{self, History, Retention};
 use crate::live::{ConfigWatch, Interests, LiveView};
 use crate::marks::OWN_PREFIX;
 use crate::report::{Change, Ledger, Report, Stored};
+use crate::terraform;
 use crate::unit::{Conventions, Unit};
 use crate::worker::{Tally, Worker};
 
@@ -48,6 +49,7 @@ pub struct Options {
     /// For our own resources about a unit whose namespace cannot take them.
     pub home: Arc<str>,
     pub retention: Retention,
+    pub terraform: terraform::Runs,
 }
 
 impl Options {
@@ -88,6 +90,8 @@ pub(crate) struct Shared {
     pub helm: Option<Runner>,
     pub releases: Storage,
     pub history: History,
+    /// Or why nothing may run.
+    pub terraform: Result<terraform::Driver, String>,
     pub options: Options,
     pub life: watch::Sender<Life>,
     pub renders: Semaphore,
@@ -125,6 +129,7 @@ impl Engine {
         let life = watch::Sender::new(Life::Loading);
         Self(Arc::new(Shared {
             helm: options.helm.clone().map(Runner::new),
+            terraform: terraform::Driver::new(&options.terraform),
             releases: Storage::new(api.clone(), life.subscribe()),
             discovery: Discovery::new(api.clone()),
             live: LiveView::new(api.clone(), interests),
@@ -165,6 +170,9 @@ impl Engine {
     /// Lets the passes under way finish and saves their reports and records.
     pub async fn stop(&self) {
         self.halt();
+        if let Ok(terraform) = &self.0.terraform {
+            terraform.stopped().await;
+        }
         let _ = tokio::time::timeout(STOP_PATIENCE, self.0.running.zero()).await;
         let _ = tokio::time::timeout(LAST_PAGE_PATIENCE, history::flush(&self.0)).await;
     }

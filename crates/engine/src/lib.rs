@@ -17,6 +17,7 @@ mod live;
 mod marks;
 mod plan;
 mod report;
+pub mod terraform;
 mod unit;
 mod worker;
 

@@ -34,6 +34,8 @@ pub struct Report {
     pub notices: Vec<Notice>,
     /// Present if the unit is a Helm release.
     pub release: Option<Box<Record>>,
+    /// Present if the unit is a Terraform workspace, once its record has been read.
+    pub terraform: Option<Box<crate::terraform::Record>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

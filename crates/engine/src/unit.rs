@@ -11,6 +11,7 @@ use crate::health::Health;
 use crate::helm::Release;
 use crate::live::Manager;
 use crate::marks::{Pause, Switch};
+use crate::terraform::Workspace;
 
 #[derive(Clone)]
 pub struct Unit {
@@ -23,6 +24,7 @@ pub struct Unit {
     pub conventions: Arc<Conventions>,
     /// Put on each object. An object without them is never deleted.
     pub owner_labels: Vec<(String, String)>,
+    /// Its own id, if it has no source.
     pub source: ObjectId,
     pub work: Work,
     /// For namespaced objects that name none. Without it they are refused.
@@ -50,12 +52,18 @@ pub struct Unit {
 pub enum Work {
     Objects(Arc<Recipe>),
     Release(Arc<Release>),
+    Terraform(Arc<Workspace>),
 }
 
 impl Unit {
     /// Helm applies its objects, and we only hold them to what Helm stored.
     pub(crate) fn is_release(&self) -> bool {
         matches!(self.work, Work::Release(_))
+    }
+
+    /// It has no Kubernetes objects.
+    pub(crate) fn is_terraform(&self) -> bool {
+        matches!(self.work, Work::Terraform(_))
     }
 }
 

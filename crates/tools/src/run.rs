@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::search;
-use crate::watchdog::{Watchdog, kill_group};
+use crate::watchdog::{Watchdog, interrupt, kill_group};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(300);
 const DEFAULT_MAX_OUTPUT: usize = 64 << 20;
@@ -115,6 +115,28 @@ impl Run {
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.max_output = bytes;
         self
+    }
+
+    /// Like [`Run::output`], for a program that must tidy up. It gets SIGINT when `stop` resolves,
+    /// and is killed only if it has not ended after `grace`. The deadline does not count.
+    pub async fn output_or_interrupt(
+        self,
+        stop: impl Future<Output = ()>,
+        grace: Duration,
+    ) -> Result<Output, RunError> {
+        let mut child = self.spawn()?;
+        let group = Group::led_by(&child).map_err(|cause| self.io_error(cause))?;
+        let leader = group.0;
+        let overdue = async {
+            stop.await;
+            interrupt(leader);
+            tokio::time::sleep(grace).await;
+        };
+        tokio::select! {
+            biased;
+            output = self.collect(&mut child, group) => output,
+            () = overdue => Err(RunError::Deadline { program: self.name(), deadline: grace }),
+        }
     }
 
     pub async fn output(self) -> Result<Output, RunError> {

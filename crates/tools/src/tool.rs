@@ -14,6 +14,11 @@ pub enum Tool {
     Kustomize,
     Helm,
     Sops,
+    Tofu,
+    /// Never fetched.
+    Terraform,
+    /// Terraform's provider `local`, for tests.
+    LocalProvider,
 }
 
 /// Major, minor and patch.
@@ -40,6 +45,9 @@ impl Tool {
             Self::Kustomize => "kustomize",
             Self::Helm => "helm",
             Self::Sops => "sops",
+            Self::Tofu => "tofu",
+            Self::Terraform => "terraform",
+            Self::LocalProvider => "terraform-provider-local_v2.9.0",
         }
     }
 
@@ -58,6 +66,11 @@ impl Tool {
             Self::Helm => Requirement::From(Version(4, 2, 0)),
             // An older one cannot be kept from asking Azure's metadata service.
             Self::Sops => Requirement::From(Version(3, 13, 0)),
+            // An older one does not lock its cache of providers.
+            Self::Tofu => Requirement::From(Version(1, 10, 0)),
+            // An older one cannot select and create a workspace in one step.
+            Self::Terraform => Requirement::From(Version(1, 4, 0)),
+            Self::LocalProvider => Requirement::Exactly(Version(2, 9, 0)),
         }
     }
 
@@ -67,6 +80,7 @@ impl Tool {
             Self::Etcd | Self::KubeApiserver | Self::KubeControllerManager => &["--version"],
             Self::Kubectl => &["version", "--client"],
             Self::Kustomize | Self::Cosign | Self::Weed => &["version"],
+            Self::Tofu | Self::Terraform | Self::LocalProvider => &["version"],
             Self::Helm => &["version", "--short"],
             Self::Sops => &["--disable-version-check", "--version"],
         }

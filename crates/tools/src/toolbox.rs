@@ -55,6 +55,36 @@ impl Toolbox {
         finding.await.cloned()
     }
 
+    /// A program of a version that `accepts` takes, or else the versions that there are.
+    pub async fn matching(
+        &self,
+        tool: Tool,
+        accepts: impl Fn(Version) -> bool,
+    ) -> Result<Result<Program, Vec<Version>>, ToolError> {
+        let usual = self.program(tool).await;
+        if let Ok(program) = &usual
+            && accepts(program.version)
+        {
+            return Ok(Ok(program.clone()));
+        }
+        let mut versions = Vec::new();
+        let candidates: Vec<_> =
+            search::executables(tool.name().as_ref(), &self.search_path).collect();
+        for path in candidates {
+            match version_of(tool, &path).await {
+                Some(version) if accepts(version) => return Ok(Ok(Program { path, version })),
+                other => versions.extend(other),
+            }
+        }
+        match Package::pinned(tool, &platform()).map(|package| package.version) {
+            Some(pinned) if accepts(pinned) => return self.fetched(tool, Vec::new()).await.map(Ok),
+            other => versions.extend(other),
+        }
+        versions.sort();
+        versions.dedup();
+        Ok(Err(versions))
+    }
+
     /// The first suitable program, or why each candidate is not.
     async fn on_path(&self, tool: Tool) -> Result<Program, Vec<String>> {
         let candidates: Vec<_> =
@@ -75,7 +105,7 @@ impl Toolbox {
     }
 
     async fn fetched(&self, tool: Tool, passed_over: Vec<String>) -> Result<Program, ToolError> {
-        let platform = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+        let platform = platform();
         let package = Package::pinned(tool, &platform).ok_or(ToolError::NoDownload {
             tool,
             platform,
@@ -93,12 +123,17 @@ impl Toolbox {
     }
 }
 
+fn platform() -> String {
+    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 async fn version_of(tool: Tool, path: &Path) -> Option<Version> {
     let run = Run::new(path)
         .args(tool.version_args())
         // Version managers put scripts on PATH that need these two.
         .inherit(&["PATH", "HOME"])
         .env("KUBECONFIG", "/dev/null")
+        .env("CHECKPOINT_DISABLE", "1")
         .deadline(VERSION_DEADLINE)
         .max_output(64 << 10);
     let output = run

@@ -126,3 +126,11 @@ pub(crate) fn kill_group(leader: u32) {
         unsafe { libc::killpg(group, libc::SIGKILL) };
     }
 }
+
+/// Sends SIGINT to the child alone, which then stops its own children in good order.
+pub(crate) fn interrupt(child: u32) {
+    if let Ok(process @ 2..) = libc::pid_t::try_from(child) {
+        // SAFETY: `kill` takes no pointer. It fails harmlessly if the process is gone.
+        unsafe { libc::kill(process, libc::SIGINT) };
+    }
+}

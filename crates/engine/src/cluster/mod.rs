@@ -1,6 +1,7 @@
 //! Talks to one API server: requests, discovery and watches.
 
 mod discovery;
+pub(crate) mod loopback;
 mod requests;
 mod watch;
 

@@ -42,6 +42,20 @@ pub struct Revision {
     pub commit: Option<Arc<Commit>>,
 }
 
+impl Revision {
+    /// That of a unit which has no source.
+    fn inline() -> Self {
+        Self {
+            name: "inline".into(),
+            digest: Digest::default(),
+            tree: Arc::new(manifest::tree::MemoryTree::default()),
+            generation: 0,
+            origin: None,
+            commit: None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum SourceState {
     /// The first fetch is under way. Units wait without a word.
@@ -122,6 +136,13 @@ impl Graph {
 
     pub fn source(&self, source: &ObjectId) -> (Epoch, SourceState) {
         self.sources.get(source).cloned().unwrap_or_else(|| {
+            if self
+                .nodes
+                .get(source)
+                .is_some_and(|node| node.unit.source == *source)
+            {
+                return (0, SourceState::Available(Revision::inline()));
+            }
             let message = format!("source {source} not found; create it, or correct the reference");
             (0, SourceState::Unavailable(message))
         })

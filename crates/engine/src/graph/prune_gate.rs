@@ -147,13 +147,13 @@ impl Graph {
             .is_some()
     }
 
-    /// A leaving child that needs its account, or the namespace of its release, to delete its objects.
+    /// A leaving child that needs its account, or the namespace of its release or state, to delete its objects.
     pub fn leaving_tenant(&mut self, me: &ObjectId) -> Option<ObjectId> {
         let children = self.nodes.get(me)?.held.iter().filter(|id| *id != me);
         let tenants = children.filter(|id| {
-            self.nodes
-                .get(id)
-                .is_some_and(|node| node.unit.acting_as.is_some() || node.unit.is_release())
+            self.nodes.get(id).is_some_and(|node| {
+                node.unit.acting_as.is_some() || node.unit.is_release() || node.unit.is_terraform()
+            })
         });
         let tenant = tenants.filter(|id| self.is_leaving(id)).min()?.clone();
         self.wait_for(me, &tenant);
@@ -197,6 +197,9 @@ impl Graph {
     /// Why we cannot tell yet what the unit, or a child of it, wants.
     fn unsettled<'a>(&self, node: &'a Node) -> Option<(Epoch, &'a ObjectId, &'static str)> {
         let id = &node.unit.id;
+        if node.unit.is_terraform() {
+            return None;
+        }
         if !self.has_rendered(node) {
             return Some((Epoch::MAX, id, "has not rendered this revision"));
         }

@@ -98,6 +98,7 @@ fn sample_report(outcome: Outcome) -> Report {
         inventory: Default::default(),
         notices: Vec::new(),
         release: None,
+        terraform: None,
     }
 }
 

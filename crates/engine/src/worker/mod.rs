@@ -15,6 +15,7 @@ mod release;
 mod rendering;
 mod tally;
 mod teardown;
+pub mod terraform;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use release::Releasing;
 use rendering::Rendering;
 use tally::Member;
 pub use tally::Tally;
+use terraform::Terraforming;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -49,6 +51,7 @@ pub struct Worker {
     waker: Arc<Notify>,
     rendering: Rendering,
     releasing: Option<Box<Releasing>>,
+    terraforming: Option<Box<Terraforming>>,
     objects: Objects,
     books: Books,
     memory: Memory,
@@ -69,6 +72,7 @@ impl Worker {
         let worker = Self {
             rendering: Rendering::default(),
             releasing: None,
+            terraforming: None,
             objects: Objects::new(shared.clone(), waker.clone(), unit.clone()),
             memory: Memory::resuming(&stored),
             books: Books::new(shared.clone(), unit.id.clone(), stored, ledger),
@@ -92,6 +96,7 @@ impl Worker {
         let _ = life.wait_for(|life| *life >= Life::Running).await;
         while *life.borrow() == Life::Running
             || self.releasing.as_ref().is_some_and(|r| r.is_committed())
+            || self.terraforming.as_ref().is_some_and(|t| t.is_running())
         {
             let busy = self.shared.busy.join();
             // Boxed, so that an idle worker does not hold the memory of a pass.
@@ -120,6 +125,12 @@ impl Worker {
         let (shared, waker) = (&self.shared, &self.waker);
         match &self.unit.work {
             Work::Objects(recipe) => self.rendering.watch_configs(shared, recipe, waker),
+            Work::Terraform(workspace) => {
+                let terraforming = self.terraforming.get_or_insert_default();
+                terraforming
+                    .prepare(shared, &self.unit, workspace, waker)
+                    .await;
+            }
             Work::Release(release) => {
                 let releasing = self.releasing.get_or_insert_default();
                 releasing
@@ -158,9 +169,13 @@ impl Worker {
             &mut self.books,
             &mut self.memory,
         );
-        let outcome = AssertUnwindSafe(pass.run(&mut self.rendering, &mut self.releasing))
-            .catch_unwind()
-            .await;
+        let outcome = AssertUnwindSafe(pass.run(
+            &mut self.rendering,
+            &mut self.releasing,
+            &mut self.terraforming,
+        ))
+        .catch_unwind()
+        .await;
         pass.finish(outcome.unwrap_or_else(|_| {
             let message = "an internal error stopped this unit; the controller's log has more";
             Outcome::Failed(Phase::Apply, message.to_owned())
@@ -183,6 +198,9 @@ impl Worker {
             self.releasing
                 .iter_mut()
                 .for_each(|releasing| releasing.forget_setbacks());
+            self.terraforming
+                .iter_mut()
+                .for_each(|terraforming| terraforming.forget_setbacks());
             self.memory.prune_retry = Backoff::default();
         }
         let now = Instant::now();

@@ -17,6 +17,7 @@ use super::objects::Objects;
 use super::pacing::{Backoff, Pace};
 use super::release::Releasing;
 use super::rendering::{Render, Rendering};
+use super::terraform::Terraforming;
 use crate::cluster::Api;
 use crate::engine::Shared;
 use crate::graph::{Basis, Child, Claim, Epoch, Needs, Revision, SourceState};
@@ -53,6 +54,9 @@ pub struct Memory {
     pub terminating_since: Option<Instant>,
     pub retry: Backoff,
     pub record: Box<Record>,
+    pub terraform: Option<Box<crate::terraform::Record>>,
+    /// The last run had the unit ready at some revision.
+    pub was_applied: bool,
 }
 
 impl Memory {
@@ -61,6 +65,7 @@ impl Memory {
             full_round: true,
             stored_seal: stored.seal.clone(),
             resumes_prune: stored.prune_held,
+            was_applied: stored.applied.is_some(),
             record: Box::new(stored.release.clone()),
             health: HealthWait::resuming(stored),
             ..Self::default()
@@ -123,6 +128,7 @@ impl<'a> Pass<'a> {
         &mut self,
         rendering: &mut Rendering,
         releasing: &mut Option<Box<Releasing>>,
+        terraforming: &mut Option<Box<Terraforming>>,
     ) -> Outcome {
         for warning in &self.unit.warnings {
             self.notice(Topic::Warning, warning.clone());
@@ -135,6 +141,9 @@ impl<'a> Pass<'a> {
         let flow = match &self.unit.work {
             Work::Release(release) => {
                 Box::pin(self.release(releasing.get_or_insert_default(), release)).await
+            }
+            Work::Terraform(workspace) => {
+                Box::pin(self.terraform(terraforming.get_or_insert_default(), workspace)).await
             }
             Work::Objects(_) if self.unit.deleting => Box::pin(self.tear_down()).await,
             Work::Objects(recipe) => Box::pin(self.sync(rendering, recipe)).await,
@@ -381,6 +390,7 @@ impl<'a> Pass<'a> {
             inventory: self.books.inventory(),
             notices,
             release: self.unit.is_release().then(|| self.memory.record.clone()),
+            terraform: self.memory.terraform.clone(),
         }
     }
 

@@ -10,7 +10,7 @@ pub(crate) struct Package {
     pub version: Version,
     pub size: u64,
     pub sha256: String,
-    /// What to unpack from the package's `bin/`.
+    /// What to unpack from the package's `bin/` or `plugins/`.
     pub tools: &'static [Tool],
 }
 
@@ -18,13 +18,13 @@ impl Package {
     /// `platform` is Rust's `OS-ARCH`.
     pub(crate) fn pinned(tool: Tool, platform: &str) -> Option<Self> {
         match platform {
-            "linux-x86_64" => Some(linux_64(tool)),
+            "linux-x86_64" => linux_64(tool),
             _ => None,
         }
     }
 }
 
-fn linux_64(tool: Tool) -> Package {
+fn linux_64(tool: Tool) -> Option<Package> {
     let package = |file, version, size, sha256: &str, tools| Package {
         subdir: "linux-64",
         file,
@@ -33,7 +33,7 @@ fn linux_64(tool: Tool) -> Package {
         sha256: sha256.to_owned(),
         tools,
     };
-    match tool {
+    Some(match tool {
         Tool::Cosign => package(
             "cosign-3.0.4-ha1ccbab_0.conda",
             Version(3, 0, 4),
@@ -90,5 +90,20 @@ fn linux_64(tool: Tool) -> Package {
             "598feb84ead805c0e51c23eda80f109448a697752a54e98972ed2d0200d3e2a9",
             &[Tool::Sops],
         ),
-    }
+        Tool::Tofu => package(
+            "opentofu-1.11.5-ha770c72_0.conda",
+            Version(1, 11, 5),
+            28_523_633,
+            "e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b",
+            &[Tool::Tofu],
+        ),
+        Tool::LocalProvider => package(
+            "terraform-provider-local-2.9.0-h520bb56_0.conda",
+            Version(2, 9, 0),
+            11_282_426,
+            "d06723ca6a61c5fc4259156af0c9788b5c5ca09bce9a343d9700f35114826c92",
+            &[Tool::LocalProvider],
+        ),
+        Tool::Terraform => return None,
+    })
 }

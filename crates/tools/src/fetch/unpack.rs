@@ -8,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::Package;
+use crate::Tool;
 
 pub(super) fn unpack(archive: File, package: &Package, dir: &Path) -> io::Result<()> {
     match package.file.strip_suffix(".conda") {
@@ -25,9 +26,11 @@ fn copy_tools(tar: &mut dyn Read, package: &Package, dir: &Path) -> io::Result<(
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let wanted = missing
-            .iter()
-            .position(|tool| path == Path::new("bin").join(tool.name()));
+        let is_here = |tool: &Tool| {
+            path == Path::new("bin").join(tool.name())
+                || (path.starts_with("plugins") && path.ends_with(tool.name()))
+        };
+        let wanted = missing.iter().position(is_here);
         let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) else {
             continue;
         };

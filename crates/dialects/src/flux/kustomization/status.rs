@@ -244,6 +244,7 @@ mod tests {
             inventory: Default::default(),
             notices: Vec::new(),
             release: None,
+            terraform: None,
         }
     }
 

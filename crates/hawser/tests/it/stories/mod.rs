@@ -16,6 +16,7 @@ mod prune;
 mod real;
 mod secrets;
 mod sources;
+mod terraform;
 mod work;
 
 mod prelude {

@@ -1,0 +1,138 @@
+//! What deleting a workspace does: destroy through the guard, or leave resources and state alone.
+//!
+//! The commit that removes a unit often removes its module and its credentials too. The destroy
+//! then uses those that the unit had last.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use manifest::Tree;
+
+use super::Live;
+use super::wish::Wish;
+use crate::report::{Outcome, Phase};
+use crate::terraform::job::Task;
+use crate::terraform::store::{Bundle, Found, Memo, blocking};
+use crate::terraform::{Mode, Module, Workspace};
+use crate::unit::Teardown;
+use crate::worker::pass::{Flow, Pass};
+
+impl Pass<'_> {
+    /// `None` if nothing is to be destroyed.
+    pub(super) async fn wish_to_destroy(
+        &mut self,
+        live: &mut Live,
+        memo: &Memo,
+        workspace: &Arc<Workspace>,
+    ) -> Flow<Option<Arc<Wish>>> {
+        let unit = self.unit;
+        // A unit that has never had its state must not destroy what another has put there.
+        let has_any = memo.had_resources
+            || !memo.last_begun.is_empty()
+            || (memo.record.planned.is_none() && self.memory.was_applied);
+        let may_destroy = unit.policy.teardown != Teardown::Orphan
+            && !unit.suspended
+            && !matches!(workspace.mode, Mode::PlanOnly | Mode::DriftOnly);
+        if !(has_any && may_destroy) {
+            return Continue(None);
+        }
+        self.await_turn_to_tear_down()?;
+        self.require_a_runner()?;
+        let last = live.wish.clone();
+        let workspace = match (&unit.stall, &last) {
+            (None, _) => workspace,
+            (Some(_), Some(last)) => &last.workspace,
+            (Some(stall), None) => return Break(stall.into()),
+        };
+        let mut configs = self.read_configs(live, workspace).await?;
+        for (id, values) in configs.iter_mut().filter(|(_, values)| values.is_none()) {
+            *values = last.as_ref().and_then(|last| last.configs.get(id)?.clone());
+        }
+        let present = match self.revision_to_plan(workspace) {
+            Continue(revision) => {
+                let files = (revision.name, revision.tree);
+                self.wish_from(live, memo, workspace, files, configs.clone())
+                    .await
+            }
+            Break(outcome) => Break(outcome),
+        };
+        if !matches!(
+            present,
+            Break(Outcome::Failed(..) | Outcome::Stalled { .. })
+        ) {
+            return present.map_continue(Some);
+        }
+        let earlier = match &last {
+            Some(last) => Some((last.revision.clone(), last.tree.clone())),
+            None => self.stored_excerpt(memo).await?,
+        };
+        match earlier {
+            Some(files) => self.wish_from(live, memo, workspace, files, configs).await,
+            None => present,
+        }
+        .map_continue(Some)
+    }
+
+    async fn stored_excerpt(&mut self, memo: &Memo) -> Flow<Option<(Arc<str>, Arc<dyn Tree>)>> {
+        let found = self.store().get(Bundle::Excerpt).await;
+        let found = found.map_err(|error| format!("cannot read the stored module: {error}"));
+        Continue(
+            match (self.or_retry(Phase::Source, found)?, &memo.record.planned) {
+                (Found::Whole(files), Some(planned)) => {
+                    Some(((*planned.revision).into(), Arc::new(files)))
+                }
+                _ => None,
+            },
+        )
+    }
+
+    /// Stores the module that the state agrees with, if deleting the unit would need it.
+    pub(super) async fn keep_excerpt(&mut self, memo: &mut Memo, wish: &Wish) {
+        let is_needed = self.unit.policy.teardown != Teardown::Orphan
+            && wish.workspace.module == Module::Source
+            && (memo.settled == wish.wide || memo.excerpt.is_empty());
+        let is_new = |module: &Arc<_>| is_needed && memo.excerpt != digest_of(module);
+        let Some(module) = wish.module.clone().filter(is_new) else {
+            return;
+        };
+        memo.excerpt = digest_of(&module);
+        let path = wish.inputs.path.clone();
+        let excerpt = blocking(move || module.excerpt(&path).map_err(|error| error.to_string()));
+        let stored = match excerpt.await.flatten() {
+            Ok(files) => self.store().put(Bundle::Excerpt, files).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = stored {
+            tracing::warn!(unit = %self.unit.id, error, "cannot store the module for its destroy");
+        }
+    }
+
+    /// Nothing is left to destroy.
+    pub(super) async fn finish_destroying(
+        &mut self,
+        live: &mut Live,
+        memo: &Memo,
+        wish: &Arc<Wish>,
+    ) -> Flow<Outcome> {
+        let workspace = &wish.workspace;
+        let removes = workspace.state.removes_workspace && workspace.name() != "default";
+        if removes && !live.has_tried_removal && live.run.is_none() {
+            self.start_run(live, memo, wish, Task::Remove);
+        }
+        if live.run.is_some() || self.is_stopping() {
+            return Break(self.busy("removing the workspace".to_owned()));
+        }
+        self.release_workspace(live).await
+    }
+
+    /// The unit's own records go with it, by their owner references.
+    pub(super) async fn release_workspace(&mut self, live: &mut Live) -> Flow<Outcome> {
+        live.claim = None;
+        self.withdraw_whole().await;
+        Continue(Outcome::Released)
+    }
+}
+
+fn digest_of(module: &Arc<crate::terraform::module::Module>) -> String {
+    module.wide.to_string()
+}
