@@ -25,7 +25,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn unanswered(cause: &dyn std::error::Error) -> Self {
+    pub(crate) fn unanswered(cause: &dyn std::error::Error) -> Self {
         let mut root = cause;
         while let Some(source) = root.source() {
             root = source;
@@ -36,7 +36,7 @@ impl ApiError {
         }
     }
 
-    pub(super) fn from_status(code: u16, status: &[u8]) -> Self {
+    pub(crate) fn from_status(code: u16, status: &[u8]) -> Self {
         let parsed: Value = serde_json::from_slice(status).unwrap_or_default();
         let message = match parsed["message"].as_str() {
             Some(message) => message.to_owned(),

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::{Method, StatusCode, header};
+use http::{HeaderMap, Method, StatusCode, header};
 use manifest::ObjectId;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -20,9 +20,11 @@ use tokio::net::TcpListener;
 use tokio::sync::{Notify, oneshot};
 use tools::Run;
 
+use super::kinds::{Answer, Kinds};
 use super::revision::Entry;
+use super::writes::{Update, Writes, Written};
 use super::{ReleaseName, storage};
-use crate::cluster::{Api, escape};
+use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
 use crate::guard::Permit;
 
@@ -66,6 +68,8 @@ pub struct Gateway {
     pub has_proposed: AtomicBool,
     /// Helm has begun to wait for something.
     pub is_watching: AtomicBool,
+    pub kinds: Mutex<Kinds>,
+    pub writes: Mutex<Writes>,
 }
 
 impl Gateway {
@@ -85,6 +89,8 @@ impl Gateway {
             proposal: Mutex::default(),
             has_proposed: AtomicBool::new(false),
             is_watching: AtomicBool::new(false),
+            kinds: Mutex::default(),
+            writes: Mutex::default(),
             shared,
             api,
             unit,
@@ -142,6 +148,81 @@ impl Gateway {
                 .filter_map(|part| Some(part["manifest"].as_str()?.to_owned()))
                 .collect(),
         )
+    }
+
+    async fn relay(
+        &self,
+        method: Method,
+        target: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, ApiError> {
+        let response = self.api.relay(method, target, headers, body).await?;
+        Ok(response.map(Body::new))
+    }
+
+    async fn list_kinds(&self, path: &str, headers: HeaderMap) -> Result<Response, ApiError> {
+        let question = (path.to_owned(), headers.get(header::ACCEPT).cloned());
+        if let Some(Answer { content_type, body }) = self.kinds.lock().recall(&question) {
+            return Ok(([(header::CONTENT_TYPE, content_type)], body).into_response());
+        }
+        let response = self.relay(Method::GET, path, headers, Bytes::new()).await?;
+        let (head, body) = read_whole(response).await?;
+        let content_type = head.headers.get(header::CONTENT_TYPE).cloned();
+        if let Some(content_type) = content_type.filter(|_| head.status.is_success()) {
+            let body = body.clone();
+            self.kinds
+                .lock()
+                .remember(question, Answer { content_type, body });
+        }
+        Ok(Response::from_parts(head, body.into()))
+    }
+
+    /// A request about the release's own Secrets.
+    async fn keep_record(
+        &self,
+        method: Method,
+        target: String,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, ApiError> {
+        {
+            let mut writes = self.writes.lock();
+            writes.has_begun |= method == Method::POST;
+            if method == Method::PUT && writes.has_begun && writes.defers_verdict {
+                let echo = (headers.clone(), body.clone()).into_response();
+                writes.verdict.push(Update {
+                    target,
+                    headers,
+                    body,
+                });
+                return Ok(echo);
+            }
+        }
+        self.relay(method, &target, headers, body).await
+    }
+
+    async fn pass_on(
+        &self,
+        method: Method,
+        target: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, ApiError> {
+        let is_write = [Method::POST, Method::PUT, Method::PATCH].contains(&method)
+            && !target.contains("dryRun=");
+        let by_apply = (headers.get(header::CONTENT_TYPE))
+            .is_some_and(|format| format.as_bytes().starts_with(b"application/apply-patch"));
+        let response = self.relay(method, target, headers, body).await?;
+        if !is_write || !response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, object) = read_whole(response).await?;
+        self.writes.lock().answers.push(Written {
+            object: object.clone(),
+            by_apply,
+        });
+        Ok(Response::from_parts(head, object.into()))
     }
 
     /// Returns the body to send in place of Helm's, or the answer to give it.
@@ -223,11 +304,24 @@ async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
         .into_iter()
         .filter_map(|name| Some((name.clone(), head.headers.remove(name)?)));
     let headers = headers.collect();
-    let target = in_storage.unwrap_or(target);
-    match gateway.api.relay(head.method, &target, headers, body).await {
-        Ok(response) => response.map(Body::new),
-        Err(error) => refusal(StatusCode::BAD_GATEWAY, &error.message),
-    }
+    let relayed = match in_storage {
+        Some(target) => {
+            gateway
+                .keep_record(head.method, target, headers, body)
+                .await
+        }
+        None if head.method == Method::GET && gateway.kinds.lock().covers(path) => {
+            gateway.list_kinds(path, headers).await
+        }
+        None => gateway.pass_on(head.method, &target, headers, body).await,
+    };
+    relayed.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, &error.message))
+}
+
+async fn read_whole(response: Response) -> Result<(http::response::Parts, Bytes), ApiError> {
+    let (head, body) = response.into_parts();
+    let body = axum::body::to_bytes(body, MAX_BODY).await;
+    Ok((head, body.map_err(|error| ApiError::unanswered(&error))?))
 }
 
 /// The path as we would spell it. Go leaves more characters of a name unescaped than we do.

@@ -32,6 +32,8 @@ const LONGEST_TURN: Duration = Duration::from_secs(15);
 const RENDER_DEADLINE: Duration = Duration::from_secs(300);
 /// Helm's timeout is for each hook and each wait, not for the run.
 const TIMEOUTS_PER_RUN: u32 = 20;
+/// Below this size Helm's heap is a few megabytes, and collecting it often is a fifth of its work.
+const SMALL_CHART_BYTES: u64 = 32 << 10;
 /// For the schema of a chart's values, which may refer to others by URL.
 const NETWORK_VARIABLES: [&str; 8] = [
     "HTTP_PROXY",
@@ -72,6 +74,7 @@ pub struct Terms {
     pub helm_waits: AtomicBool,
 }
 
+#[derive(Clone)]
 pub struct Ending {
     /// Helm's words, which may quote a Secret.
     pub result: Result<(), String>,
@@ -115,6 +118,9 @@ impl Job {
             waker.clone(),
         )?);
         *gateway.clearance.lock() = std::mem::take(&mut order.clearance);
+        if !order.command.renders() {
+            gateway.kinds.lock().switch_off();
+        }
         let mut work = Work {
             shared: shared.clone(),
             api: api.clone(),
@@ -303,6 +309,8 @@ impl Work {
         let deadline = release
             .timeout(command.action)
             .saturating_mul(TIMEOUTS_PER_RUN);
+        let chart = std::fs::metadata(directory.join(CHART_FILE));
+        let is_small = chart.is_ok_and(|chart| chart.len() < SMALL_CHART_BYTES);
         Run::new(program)
             .args(command.arguments(release, mode, &sets))
             .stdin(values)
@@ -313,6 +321,7 @@ impl Work {
             .env("HELM_PLUGINS", directory.join("plugins"))
             .env("HELM_KUBEAPISERVER", url)
             .env("HELM_QPS", "-1")
+            .env("GOGC", if is_small { "400" } else { "100" })
             // A list of kinds that is kept between runs would miss a new CRD.
             .env("KUBECACHEDIR", "/dev/null")
             .env("HAWSER_POST_RENDERER", &runner.options.post_renderer.0)

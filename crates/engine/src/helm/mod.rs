@@ -8,10 +8,12 @@ pub(crate) mod decide;
 mod definitions;
 pub(crate) mod gateway;
 pub(crate) mod job;
+mod kinds;
 mod record;
 pub(crate) mod revision;
 mod spec;
 pub(crate) mod storage;
+pub(crate) mod writes;
 
 use std::path::PathBuf;
 

@@ -70,6 +70,11 @@ impl Entry {
         })
     }
 
+    /// `when` is `pre` or `post`.
+    pub fn runs_at(&self, when: &str, action: super::Action) -> bool {
+        self.events.contains(&format!("{when}-{action}"))
+    }
+
     pub fn is_hook(&self) -> bool {
         !self.events.is_empty()
     }

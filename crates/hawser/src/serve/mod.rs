@@ -61,14 +61,9 @@ pub struct DialectArgs {
     #[arg(long, env = "HAWSER_SOPS_AGE_SECRET", value_name = "[NAMESPACE/]NAME")]
     sops_age_secret: Option<String>,
 
-    /// How many Helm processes may be at work at once
-    #[arg(
-        long,
-        env = "HAWSER_HELM_CONCURRENCY",
-        default_value = "4",
-        value_name = "N"
-    )]
-    helm_concurrency: NonZeroU16,
+    /// How many Helm processes may be at work at once [default: one more than the cores, up to 4]
+    #[arg(long, env = "HAWSER_HELM_CONCURRENCY", value_name = "N")]
+    helm_concurrency: Option<NonZeroU16>,
 
     /// How many Helm processes may sit in a hook or a wait
     #[arg(
@@ -88,11 +83,13 @@ impl DialectArgs {
             true => running,
             false => std::env::current_exe().context("cannot find this program's file")?,
         };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(engine::helm::Options {
             tools: tools::Toolbox::from_env()?,
             post_renderer: (program, post_render::NAME),
             scratch: state_dir.join("helm"),
-            concurrency: self.helm_concurrency.get().into(),
+            concurrency: (self.helm_concurrency)
+                .map_or((cores + 1).min(4), |given| given.get().into()),
             waiting: self.helm_waiting.get().into(),
         })
     }

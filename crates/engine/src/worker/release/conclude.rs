@@ -1,7 +1,6 @@
 //! Writes into the record what a run of Helm came to.
 
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -85,6 +84,9 @@ impl Pass<'_> {
         }
         let latest = state.latest();
         let made = latest.as_deref().filter(|_| made);
+        if result.is_err() {
+            state.applied_by_helm.clear();
+        }
         state.made = made.map(|made| made.facts().version).or(state.made);
         let changed = made.or(run.before.as_deref().filter(|_| run.wish.is_none()));
         (self.books).record_run(run.action(), changed.map(Revision::facts), result.is_ok());
@@ -221,8 +223,7 @@ impl Pass<'_> {
             return;
         }
         record.edit_digests.clone_from(&run.release.edit_digests);
-        let has_waited = run.job.terms.helm_waits.load(Ordering::Relaxed)
-            && self.unit.policy.health_rules.is_empty();
+        let has_waited = run.is_judged || run.helm_waits_alone(self.unit);
         if run.release.procedure(action).waiter.is_some() && !has_waited {
             record.released = Note::new(
                 action,

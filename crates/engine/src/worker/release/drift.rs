@@ -11,6 +11,7 @@ use crate::desired;
 use crate::driver::{Driver, Task};
 use crate::helm::revision::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::helm::{Drift, DriftMode, Release, ReleaseName};
+use crate::live::Seen;
 use crate::plan::{ActionKind, Applied, Decision, Step};
 use crate::report::{Outcome, Phase, summarize};
 use crate::unit::Ignore;
@@ -48,6 +49,10 @@ impl Pass<'_> {
             Some(watching) => watching,
             None => self.begin_watching(state, release).await?,
         };
+        let mut known = std::mem::take(&mut state.applied_by_helm);
+        if state.made != state.latest().map(|latest| latest.facts().version) {
+            known.clear();
+        }
         let watching = state.drift.insert(watching);
         let render = &mut watching.render;
         render.place(self.shared, self.unit, self.objects).await;
@@ -60,7 +65,7 @@ impl Pass<'_> {
             .await;
         self.or_retry(Phase::Apply, learned)?;
         self.resume(render);
-        self.take_as_applied(render);
+        self.take_as_applied(render, &known);
         self.memory.record.drift = Drift::None;
         let checked = if release.drift == DriftMode::Report {
             self.report_drift(watching).await
@@ -121,14 +126,17 @@ impl Pass<'_> {
         }
     }
 
-    /// Helm has applied the manifest, so any difference is drift. No stamp is known for it yet.
-    fn take_as_applied(&mut self, render: &Render) {
+    /// Helm has applied the manifest, so any difference is drift. A dry run decides about an object
+    /// that is not `known` as Helm left it.
+    fn take_as_applied(&mut self, render: &Render, known: &HashMap<ObjectId, Arc<Seen>>) {
         for object in render.placed_objects() {
-            if let Some(managed) = self.objects.managed.get_mut(&object.id)
-                && managed
-                    .applied
-                    .as_ref()
-                    .is_none_or(|applied| applied.digest != object.digest)
+            let Some(managed) = self.objects.managed.get_mut(&object.id) else {
+                continue;
+            };
+            if let Some(seen) = known.get(&object.id) {
+                managed.applied = Some(Applied::new(object, seen));
+            } else if (managed.applied.as_ref())
+                .is_none_or(|applied| applied.digest != object.digest)
             {
                 managed.applied = Some(Applied {
                     digest: object.digest,

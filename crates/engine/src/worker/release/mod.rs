@@ -11,10 +11,12 @@ mod pods;
 mod publish;
 mod restate;
 mod review;
+mod stand_in;
 mod start;
 mod teardown;
 mod wish;
 
+use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
@@ -36,7 +38,7 @@ use crate::helm::storage::Following;
 use crate::helm::{
     Action, DriftMode, Failures, Note, Record, Recovery, Release, ReleaseName, State,
 };
-use crate::live::{ConfigWatch, Tracked};
+use crate::live::{ConfigWatch, Seen, Tracked};
 use crate::report::{Inventory, Notice, Outcome, Phase};
 use crate::unit::Unit;
 
@@ -64,6 +66,8 @@ pub struct Releasing {
     needs_helm_s_patience: bool,
     /// The revision that our last run made, whose objects need no taking over.
     made: Option<u32>,
+    /// The objects as that run left them, so that looking for drift needs no dry run.
+    applied_by_helm: HashMap<ObjectId, Arc<Seen>>,
     /// The revision that was deployed when the last upgrade began, and its edits.
     deployed_before: Option<u32>,
     earlier_edits: Option<[Option<String>; 2]>,

@@ -44,7 +44,9 @@ impl Pass<'_> {
             .as_deref()
             .into_iter()
             .chain(state.ended.as_deref().map(|(run, _)| run));
-        let ids = inventory.keys().chain(runs.flat_map(|run| &run.objects));
+        let ids = inventory
+            .keys()
+            .chain(runs.flat_map(|run| &run.objects).map(|entry| &entry.id));
         let wanted: Arc<Wanted> = Arc::new(ids.map(|id| (id.clone(), None)).collect());
         let (id, mut graph) = (&self.unit.id, self.shared.graph.lock());
         if remaining.is_some() {

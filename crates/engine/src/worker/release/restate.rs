@@ -6,11 +6,10 @@ use tokio::time::Instant;
 
 use super::Releasing;
 use super::conclude::failed;
+use super::stand_in::Progress;
 use crate::desired;
-use crate::health::Health;
 use crate::helm::{Action, Note, Release, Snapshot, State, storage};
 use crate::report::{Outcome, Phase};
-use crate::worker::await_health::describe;
 use crate::worker::pass::{Flow, Pass};
 
 impl Pass<'_> {
@@ -59,37 +58,21 @@ impl Pass<'_> {
             return Break(Outcome::Pending);
         };
         let (action, name) = (note.action, &release.name);
-        let procedure = release.procedure(action);
-        let mut entries = self.place_entries(&latest.entries, &name.namespace).await?;
-        entries.retain(|entry| procedure.waits_for_jobs || !entry.id.kind.is("batch", "Job"));
+        let entries = self.place_entries(&latest.entries, &name.namespace).await?;
         let since = *state.health_since.get_or_insert_with(Instant::now);
-        self.track_entries(&entries).await?;
-        let unhealthy = self.unhealthy(entries.iter().map(|entry| &entry.id));
-        if unhealthy.is_empty() {
-            self.note_success(release, action);
-            return Continue(());
-        }
-        let has_failed = unhealthy
-            .iter()
-            .any(|(_, health)| matches!(health, Health::Failed(_)));
-        let remaining = procedure.timeout.checked_sub(since.elapsed());
-        if remaining.is_some() && !has_failed {
-            self.wake_after(remaining);
-            return Break(Outcome::AwaitingHealth(format!(
-                "waiting for {}",
-                describe(&unhealthy)
-            )));
-        }
-        let opening = if has_failed {
-            "health check failed:"
-        } else {
-            "timeout waiting for"
+        let cause = match self
+            .progress_of(&entries, release.procedure(action), since)
+            .await?
+        {
+            Progress::Healthy => {
+                self.note_success(release, action);
+                return Continue(());
+            }
+            Progress::Waiting(objects) => {
+                return Break(Outcome::AwaitingHealth(format!("waiting for {objects}")));
+            }
+            Progress::Failed(cause) => cause + &self.troubled_pods(&latest).await,
         };
-        let cause = format!(
-            "{opening} {}{}",
-            describe(&unhealthy),
-            self.troubled_pods(&latest).await
-        );
         let cause = desired::mask(
             &cause,
             state.wish.iter().flat_map(|wish| &wish.values.secrets),

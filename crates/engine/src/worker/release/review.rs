@@ -85,8 +85,20 @@ impl Pass<'_> {
             .absent_among(&after, run.release.procedure(action).cleans_up)
             .await?;
 
-        run.objects = after.into_iter().map(|entry| entry.id).collect();
-        *run.job.gateway.clearance.lock() = clearance;
+        let gateway = &run.job.gateway;
+        if has_hooks {
+            gateway.kinds.lock().switch_off();
+        } else {
+            let groups = before
+                .iter()
+                .chain(&after)
+                .map(|entry| entry.id.kind.group.clone());
+            gateway.kinds.lock().narrow_to(&groups.collect());
+            gateway.writes.lock().defers_verdict = run.release.procedure(action).waiter.is_some()
+                && !run.job.terms.helm_waits.load(Ordering::Relaxed);
+        }
+        run.objects = after;
+        *gateway.clearance.lock() = clearance;
         (run.has_hooks, state.forced) = (Some(has_hooks), false);
         let _ = answer.send(edited.manifest);
         Continue(())
@@ -97,8 +109,7 @@ impl Pass<'_> {
     fn check_patience(&mut self, state: &mut Releasing, run: &Run, hooks: &[Entry]) -> Flow<bool> {
         let procedure = run.release.procedure(run.action());
         let has = |when: &str| {
-            let event = format!("{when}-{}", run.action());
-            procedure.runs_hooks && hooks.iter().any(|hook| hook.events.contains(&event))
+            procedure.runs_hooks && hooks.iter().any(|hook| hook.runs_at(when, run.action()))
         };
         let (has_hooks, terms) = (has("pre") || has("post"), &run.job.terms);
         let must_wait = has("post") && procedure.waiter.is_some();

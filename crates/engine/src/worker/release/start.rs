@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use manifest::ObjectId;
 use tokio::time::Instant;
 
 use super::Releasing;
@@ -15,9 +15,12 @@ use crate::helm::arguments::Command;
 use crate::helm::gateway::Clearance;
 use crate::helm::job::{Ending, Job, Order, Patience};
 use crate::helm::revision::{Entry, Revision};
-use crate::helm::{Action, Note, Release, ReleaseName, State};
+use crate::helm::{Action, Note, Release, ReleaseName, State, Waiter};
 use crate::report::{Outcome, Phase};
+use crate::unit::Unit;
 use crate::worker::pass::{Flow, Pass};
+
+const QUIET_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Run {
     pub job: Job,
@@ -32,7 +35,13 @@ pub struct Run {
     /// Present once we have let Helm go ahead with its render.
     pub has_hooks: Option<bool>,
     /// The objects of that render.
-    pub objects: Vec<ObjectId>,
+    pub objects: Vec<Entry>,
+    /// Present from when Helm ends, while the unit sees the run through.
+    pub ending: Option<(Ending, Instant)>,
+    /// The objects that the unit is waiting for in Helm's place.
+    pub awaited: Option<String>,
+    /// That wait has succeeded.
+    pub is_judged: bool,
     /// Why we did not let it.
     pub refusal: Option<String>,
     /// The objects that it is about to create, if a failure is to delete them again.
@@ -50,6 +59,15 @@ impl Run {
         self.wish.is_none() || self.has_hooks.is_some()
     }
 
+    /// The unit has yet to wait for the objects, with the revision still pending.
+    pub fn stands_in(&self) -> bool {
+        !self.is_judged && self.job.gateway.writes.lock().defers_verdict
+    }
+
+    pub fn helm_waits_alone(&self, unit: &Unit) -> bool {
+        self.job.terms.helm_waits.load(Ordering::Relaxed) && unit.policy.health_rules.is_empty()
+    }
+
     /// `wish` is `None` if the unit wants nothing released just now.
     fn is_superseded(&self, wish: Option<&Arc<Wish>>, deleting: bool) -> bool {
         let Some(ours) = &self.wish else { return false };
@@ -58,7 +76,10 @@ impl Run {
             // A hook may be a migration, which the next run would cut short.
             Some(true) => false,
             Some(false) => {
-                self.job.gateway.is_watching.load(Ordering::Relaxed)
+                let is_waiting = (self.ending.is_some() && self.stands_in())
+                    || self.job.gateway.is_watching.load(Ordering::Relaxed);
+                is_waiting
+                    && !self.is_judged
                     && (deleting || wish.is_some_and(|wish| !wish.releases_alike(ours)))
             }
         }
@@ -127,10 +148,18 @@ impl Pass<'_> {
         let Some(mut run) = state.run.take() else {
             return Continue(());
         };
-        if let Some(ending) = run.job.ending() {
-            state.ended = Some(Box::new((*run, ending)));
-            return Continue(());
+        if run.ending.is_none() {
+            run.ending = run.job.ending().map(|ending| (ending, Instant::now()));
         }
+        let setback = match self.see_through(state, &mut run).await {
+            Continue(None) => None,
+            Continue(Some(ending)) => {
+                state.ended = Some(Box::new((*run, ending)));
+                return Continue(());
+            }
+            Break(_) if self.unit.deleting && self.account_is_gone().await => return Continue(()),
+            Break(outcome) => Some(outcome),
+        };
         let wish = wish.clone().continue_value();
         if run.is_superseded(wish.as_ref(), self.unit.deleting) {
             run.job.cancel().await;
@@ -153,9 +182,20 @@ impl Pass<'_> {
             }
             return Break(outcome);
         }
-        let outcome = running(&run.release, run.action());
+        let outcome = setback.unwrap_or_else(|| self.account_of(&run));
         state.run = Some(run);
         Break(outcome)
+    }
+
+    /// A short wait is not worth a status write.
+    fn account_of(&mut self, run: &Run) -> Outcome {
+        if let (Some(objects), Some((_, since))) = (&run.awaited, &run.ending) {
+            match QUIET_WAIT.checked_sub(since.elapsed()) {
+                None => return Outcome::AwaitingHealth(format!("waiting for {objects}")),
+                remaining => self.wake_after(remaining),
+            }
+        }
+        running(&run.release, run.action())
     }
 
     pub(super) async fn start_release(
@@ -182,9 +222,15 @@ impl Pass<'_> {
             .server_side
             .unwrap_or(launch.command.server_side);
         launch.wish = Some(wish.clone());
+        let procedure = release.procedure(action);
+        let had_hooks = procedure.runs_hooks
+            && (launch.clearance.hooks.iter())
+                .any(|hook| hook.runs_at("pre", action) || hook.runs_at("post", action));
         launch.patience = match () {
             () if std::mem::take(&mut state.needs_helm_s_patience) => Patience::Helm,
-            () if self.unit.policy.health_rules.is_empty() => Patience::Either,
+            () if !self.unit.policy.health_rules.is_empty() => Patience::Unit,
+            // Our rules for health are those of Helm's newer way to wait.
+            () if had_hooks || procedure.waiter == Some(Waiter::Legacy) => Patience::Either,
             () => Patience::Unit,
         };
         let is_known = |latest: Arc<Revision>| {
@@ -330,6 +376,7 @@ impl Pass<'_> {
             return Break(Outcome::Pending);
         }
         let outcome = running(release, launch.command.action);
+        state.applied_by_helm.clear();
         self.memory.record.running = Some(launch.command.action);
         self.save_first(outcome.clone()).await?;
         let order = Order {
@@ -354,6 +401,9 @@ impl Pass<'_> {
             remedies: launch.remedies,
             has_hooks: None,
             objects: Vec::new(),
+            ending: None,
+            awaited: None,
+            is_judged: false,
             refusal: None,
             new_objects: launch.new_objects,
             secrets: launch.secrets,
