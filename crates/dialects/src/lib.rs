@@ -1,7 +1,6 @@
 //! Turns the peers' resources into units, and reports into their status.
 
 mod conditions;
-mod expression;
 pub mod flux;
 mod follow;
 mod key_service;
@@ -36,6 +35,7 @@ pub struct Options {
     /// See [`engine::Options::home`].
     pub home: String,
     pub retention: engine::history::Retention,
+    pub guard: engine::guard::Options,
 }
 
 /// The engine with its dialects. It runs until it is stopped or dropped.
@@ -59,6 +59,7 @@ impl Controller {
             mut screens,
             home,
             retention,
+            guard,
         } = options;
         let flux = flux.map(|settings| {
             let conventions = [flux::conventions, helm_release::conventions];
@@ -84,6 +85,7 @@ impl Controller {
                 namespace,
                 home: home.into(),
                 retention,
+                guard,
             },
         );
         let artifacts = Artifacts::new(engine.clone(), artifact_address);

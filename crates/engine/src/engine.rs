@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use crate::cluster::{Api, Discovery};
 use crate::desired::Screen;
 use crate::graph::{Graph, SourceState};
+use crate::guard::{self, Guard};
 use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
 use crate::helm::storage::Storage;
 use crate::helm::{self, Runner};
@@ -50,6 +51,7 @@ pub struct Options {
     pub home: Arc<str>,
     pub retention: Retention,
     pub terraform: terraform::Runs,
+    pub guard: guard::Options,
 }
 
 impl Options {
@@ -86,6 +88,7 @@ pub(crate) struct Shared {
     pub discovery: Discovery,
     pub live: LiveView,
     pub graph: Mutex<Graph>,
+    pub guard: Guard,
     pub renderer: render::Renderer,
     pub helm: Option<Runner>,
     pub releases: Storage,
@@ -109,7 +112,8 @@ pub(crate) struct Shared {
 pub struct Engine(Arc<Shared>);
 
 impl Engine {
-    pub fn new(client: kube::Client, options: Options) -> Self {
+    pub fn new(client: kube::Client, mut options: Options) -> Self {
+        options.screens.insert(0, Arc::new(guard::screen));
         let api = Api::new(client);
         let mut interests = Interests {
             // The name's key is the beginning of the namespace's too.
@@ -135,6 +139,7 @@ impl Engine {
             live: LiveView::new(api.clone(), interests),
             api,
             graph: Mutex::default(),
+            guard: Guard::default(),
             renderer: render::Renderer::default(),
             history: History::default(),
             options,
@@ -164,6 +169,7 @@ impl Engine {
         let _ = tokio::time::timeout(STARTUP_PATIENCE, self.0.loading.zero()).await;
         self.0.live.start();
         tokio::spawn(history::keep(self.0.clone()));
+        guard::start(&self.0).await;
         self.0.life.send_replace(Life::Running);
     }
 

@@ -2,7 +2,12 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share a type")]
 
+pub mod approval;
+pub mod guard;
 pub mod history;
+pub mod plan;
+
+use kube::CustomResourceExt;
 
 use crate::CustomResourceDefinition;
 
@@ -11,5 +16,11 @@ pub const VERSION: &str = "v1alpha1";
 
 /// They are needed whichever dialects are served.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![history::crd()]
+    vec![
+        approval::Approval::crd(),
+        guard::Guard::crd(),
+        history::crd(),
+        plan::Plan::crd(),
+        plan::PlanPage::crd(),
+    ]
 }

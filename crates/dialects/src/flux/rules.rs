@@ -8,7 +8,7 @@ use engine::{HealthRule, KindRule};
 use manifest::{Digest, GroupKind, Hasher};
 use serde_json::Value;
 
-use crate::expression::Expression;
+use engine::expression::Expression;
 
 struct CustomHealth {
     id: Digest,

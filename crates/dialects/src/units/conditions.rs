@@ -50,8 +50,12 @@ pub fn set_notices(next: &mut Conditions<'_>, report: &Report) {
 pub fn new_alarms<'a>(before: &[Condition], after: &'a [Condition]) -> Vec<&'a Condition> {
     let new = [HELD, CONFLICT, CONTESTED]
         .into_iter()
-        .filter(|type_| find(before, type_).is_none());
-    new.filter_map(|type_| find(after, type_)).collect()
+        .filter_map(|type_| find(after, type_));
+    // Another plan is another thing to approve.
+    let is_new = |now: &&Condition| {
+        find(before, &now.type_).is_none_or(|then| now.type_ == HELD && then.message != now.message)
+    };
+    new.filter(is_new).collect()
 }
 
 pub fn inventory(stored: &Option<api::flux::Inventory>) -> Inventory {

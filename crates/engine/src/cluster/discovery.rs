@@ -15,6 +15,8 @@ use tokio::time::Instant;
 use super::requests::{Api, ApiError, escape};
 
 const DEADLINE: Duration = Duration::from_secs(10);
+const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 /// A kind as the server serves it, at one version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -140,6 +142,21 @@ impl Discovery {
         Ok(None)
     }
 
+    /// Every kind whose objects can be listed and deleted, each at one version. Never cached.
+    pub async fn deletable(&self) -> Result<Vec<Resource>, ApiError> {
+        let mut resources = Vec::new();
+        for root in ["/api", "/apis"] {
+            let answer = self.api.page(root, ALL_GROUPS).await?;
+            let list: Value = serde_json::from_slice(&answer).unwrap_or_default();
+            let groups = list["items"].as_array().ok_or_else(|| ApiError {
+                code: 406,
+                message: "the API server cannot list all of its kinds at once".to_owned(),
+            })?;
+            resources.extend(groups.iter().flat_map(deletable_in));
+        }
+        Ok(resources)
+    }
+
     /// Called when the resource's URL stops answering, as after its CRD is removed.
     pub fn forget(&self, resource: &Resource) {
         self.listings
@@ -175,4 +192,33 @@ fn resources_in(listing: &Value, group: &str, version: &str) -> Vec<Arc<Resource
         .flatten()
         .filter_map(resource)
         .collect()
+}
+
+/// The preferred version comes first. One whose server does not answer is left out.
+fn deletable_in(group: &Value) -> Vec<Resource> {
+    let text = |value: &Value| -> Arc<str> { value.as_str().unwrap_or_default().into() };
+    let mut found: Vec<Resource> = Vec::new();
+    let versions = group["versions"].as_array().into_iter().flatten();
+    for version in versions.filter(|version| version["freshness"] != "Stale") {
+        for entry in version["resources"].as_array().into_iter().flatten() {
+            let can = |verb: &str| {
+                entry["verbs"]
+                    .as_array()
+                    .is_some_and(|all| all.contains(&verb.into()))
+            };
+            let plural = text(&entry["resource"]);
+            if can("list") && can("delete") && found.iter().all(|known| known.plural != plural) {
+                found.push(Resource {
+                    kind: GroupKind::new(
+                        &text(&group["metadata"]["name"]),
+                        &text(&entry["responseKind"]["kind"]),
+                    ),
+                    version: text(&version["version"]),
+                    namespaced: entry["scope"] == "Namespaced",
+                    plural,
+                });
+            }
+        }
+    }
+    found
 }

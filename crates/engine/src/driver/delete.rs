@@ -1,10 +1,9 @@
-//! Asks the guard about one object, and deletes it if allowed.
+//! Deletes one object with the guard's permit.
 
 use jiff::Timestamp;
-use manifest::ObjectId;
 
 use crate::cluster::{Api, ApiError};
-use crate::guard::{self, Cause, Deletion, Verdict};
+use crate::guard::{self, Cause, Permit, Protection, Verdict};
 use crate::live::Tracked;
 use crate::marks::Pause;
 use crate::unit::Unit;
@@ -20,7 +19,8 @@ pub enum Removal {
     Gone,
     Kept,
     Paused(Pause),
-    Held(String),
+    /// The guard holds or denies it.
+    Stopped,
 }
 
 pub async fn remove(
@@ -28,49 +28,49 @@ pub async fn remove(
     tracked: &Tracked,
     unit: &Unit,
     cause: Cause,
-    takes_along: Option<&ObjectId>,
+    verdict: Verdict,
 ) -> Result<Removal, ApiError> {
-    tracked.learn(api).await?;
+    match verdict {
+        Verdict::Keep => Ok(Removal::Kept),
+        Verdict::Terminating => Ok(Removal::Terminating),
+        Verdict::Paused(pause) => Ok(Removal::Paused(pause)),
+        Verdict::Stopped => Ok(Removal::Stopped),
+        Verdict::Allow(permit) => delete(api, tracked, unit, cause, permit).await,
+    }
+}
+
+async fn delete(
+    api: &Api,
+    tracked: &Tracked,
+    unit: &Unit,
+    cause: Cause,
+    mut permit: Permit,
+) -> Result<Removal, ApiError> {
     let mut tries = 1;
-    loop {
+    let answer = loop {
+        let error = match api.delete(permit.clone()).await {
+            Err(error) if (error.is_conflict() || error.is_not_found()) && tries < TRIES => error,
+            answer => break answer?,
+        };
+        tries += 1;
+        tracked.read(api).await?;
         let live = tracked.live();
         let Some(seen) = live.seen() else {
             return Ok(Removal::Gone);
         };
-        let deletion = Deletion {
-            unit,
-            id: tracked.id(),
-            path: tracked.path(),
-            seen,
-            cause,
-            takes_along,
-        };
-        let permit = match guard::judge(deletion, Timestamp::now()) {
-            Verdict::Keep => return Ok(Removal::Kept),
+        permit = match guard::protection(unit, tracked.id(), seen, cause, Timestamp::now()) {
+            Some(Protection::Keep) => return Ok(Removal::Kept),
             _ if seen.terminating => return Ok(Removal::Terminating),
-            Verdict::Paused(pause) => return Ok(Removal::Paused(pause)),
-            Verdict::Hold(reason) => return Ok(Removal::Held(reason)),
-            Verdict::Allow(permit) => permit,
+            Some(Protection::Paused(pause)) => return Ok(Removal::Paused(pause)),
+            None => permit.renewed(seen).ok_or(error)?,
         };
-        match api.delete(permit).await {
-            Ok(answer) => {
-                let metadata = &answer["metadata"];
-                if metadata["deletionTimestamp"].is_null() {
-                    tracked.record_gone(
-                        metadata["resourceVersion"]
-                            .as_str()
-                            .unwrap_or(&seen.version),
-                    );
-                } else {
-                    tracked.record(&answer);
-                }
-                return Ok(Removal::Deleted);
-            }
-            Err(error) if (error.is_conflict() || error.is_not_found()) && tries < TRIES => {
-                tries += 1;
-                tracked.read(api).await?;
-            }
-            Err(error) => return Err(error),
-        }
+    };
+    let metadata = &answer["metadata"];
+    if metadata["deletionTimestamp"].is_null() {
+        let version = metadata["resourceVersion"].as_str().or(permit.version());
+        tracked.record_gone(version.unwrap_or_default());
+    } else {
+        tracked.record(&answer);
     }
+    Ok(Removal::Deleted)
 }

@@ -16,7 +16,6 @@ pub use takeover::take_over_at;
 
 use crate::cluster::{Api, ApiError, Patch};
 use crate::desired::Desired;
-use crate::guard::Cause;
 use crate::live::{Seen, Tracked};
 use crate::plan::{ActionKind, Step};
 use crate::unit::Unit;
@@ -32,9 +31,8 @@ pub struct Task<'a> {
 pub enum StepResult {
     Unchanged(Arc<Seen>),
     Written(Arc<Seen>),
-    /// Deleted to make way. It is created again once it is gone.
-    Replacing,
-    Held(String),
+    /// An immutable field differs, and the unit may recreate the object.
+    NeedsReplacing,
     Refused(Refusal),
     /// Another object of the stage was refused.
     NotTried,
@@ -163,9 +161,11 @@ impl Driver<'_> {
         let outcome = match vetted {
             Vetted::Done(result) => return result,
             _ if stopped && !task.step.action.restores => return StepResult::NotTried,
-            Vetted::Replace => self.make_way(task).await,
+            Vetted::Replace => Ok(StepResult::NeedsReplacing),
             Vetted::Write => match self.write(task, stage).await {
-                Err(error) if self.can_replace(task, &error).await => self.make_way(task).await,
+                Err(error) if self.can_replace(task, &error).await => {
+                    Ok(StepResult::NeedsReplacing)
+                }
                 other => other,
             },
         };
@@ -223,7 +223,7 @@ impl Driver<'_> {
     }
 
     /// Only an object that would be valid if it were new is worth deleting the old one for.
-    async fn can_replace(&self, task: &Task<'_>, refusal: &ApiError) -> bool {
+    pub async fn can_replace(&self, task: &Task<'_>, refusal: &ApiError) -> bool {
         let object = task.step.object;
         let live = task.tracked.live();
         let Some(seen) = live.seen().filter(|_| refusal.code == 422) else {
@@ -252,14 +252,10 @@ impl Driver<'_> {
         }
     }
 
-    async fn make_way(&self, task: &Task<'_>) -> Result<StepResult, ApiError> {
-        Ok(
-            match remove(self.api, task.tracked, self.unit, Cause::Replace, None).await? {
-                Removal::Held(reason) => StepResult::Held(reason),
-                Removal::Kept | Removal::Paused(_) => StepResult::NotTried,
-                Removal::Deleted | Removal::Terminating | Removal::Gone => StepResult::Replacing,
-            },
-        )
+    /// The live object, and what applying would make of it. The first is null if it is gone.
+    pub async fn preview(&self, task: &Task<'_>) -> Result<(Value, Value), ApiError> {
+        let before = task.tracked.read(self.api).await?.unwrap_or_default();
+        Ok((before, self.send(task, Patch::DryRun).await?.0))
     }
 }
 

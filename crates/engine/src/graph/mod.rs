@@ -15,6 +15,7 @@ use std::sync::Arc;
 use api::own::history::Commit;
 use manifest::{Digest, ObjectId, Tree};
 pub use order::{Dependant, Needs};
+pub use ownership::Fate;
 use ownership::Parties;
 pub use ownership::{Claim, Wanted};
 pub use prune_gate::{BROKEN_PEER, Child, Hold};
@@ -305,7 +306,7 @@ impl Graph {
             .for_each(|waiter| self.wake(&waiter));
     }
 
-    fn wake(&self, id: &ObjectId) {
+    pub fn wake(&self, id: &ObjectId) {
         if let Some(node) = self.nodes.get(id) {
             node.waker.notify_one();
         }

@@ -11,6 +11,7 @@ use manifest::{Digest, ObjectId};
 use super::{Graph, Node};
 use crate::marks::Marks;
 use crate::report::Inventory;
+use crate::unit::{Teardown, Unit};
 
 /// The objects of a render, by the digest of their content. `None` marks one that the unit does
 /// not insist on: it is only kept from being pruned.
@@ -38,7 +39,46 @@ pub enum Claim {
     Taken(ObjectId),
 }
 
+/// What the units mean to do with an object.
+pub enum Fate {
+    Unmanaged,
+    Staying(Arc<Unit>),
+    /// Its unit is about to delete it.
+    Going(Arc<Unit>),
+}
+
 impl Graph {
+    pub fn fate(&self, object: &ObjectId) -> Fate {
+        let parties = self.parties.get(object).into_iter();
+        let ids = parties.flat_map(|parties| parties.wanters.iter().chain(&parties.holders));
+        let mut fate = Fate::Unmanaged;
+        for Node { unit, wanted, .. } in ids.filter_map(|id| self.nodes.get(id)) {
+            let deletes = if self.is_leaving(&unit.id) {
+                unit.is_release() || unit.policy.teardown != Teardown::Orphan
+            } else if wanted.as_ref().is_none_or(|all| all.contains_key(object)) {
+                return Fate::Staying(unit.clone());
+            } else {
+                unit.policy.prune
+            };
+            if deletes && !unit.suspended {
+                fate = Fate::Going(unit.clone());
+            }
+        }
+        fate
+    }
+
+    /// Whether a unit that stays renders this one, and so will make it again once it is gone.
+    pub fn is_wanted_again(&self, id: &ObjectId) -> bool {
+        let wanters = self
+            .parties
+            .get(id)
+            .into_iter()
+            .flat_map(|it| self.others(&it.wanters, id));
+        wanters
+            .into_iter()
+            .any(|parent| !parent.unit.suspended && !self.is_leaving(&parent.unit.id))
+    }
+
     /// May `me` apply the object? `live` breaks the tie if two inventories list it already.
     pub fn claim(&mut self, me: &ObjectId, object: &ObjectId, live: Option<&Marks>) -> Claim {
         let claim = self.weigh_claim(me, object, live);
@@ -162,7 +202,7 @@ impl Graph {
         let drops = |parent: &Node| match &parent.wanted {
             _ if parent.unit.suspended => false,
             Some(wanted) if !wanted.contains_key(id) && parent.unit.policy.prune => true,
-            _ => parent.unit.policy.teardown != crate::unit::Teardown::Orphan && goes(parent),
+            _ => parent.unit.policy.teardown != Teardown::Orphan && goes(parent),
         };
         self.others(&parties.holders, id).any(drops) && self.others(&parties.wanters, id).all(goes)
     }
@@ -250,6 +290,9 @@ impl Graph {
         self.wake_parties(object, unit);
         if object != unit && self.nodes.contains_key(object) {
             self.announce_fate(object);
+            if member && self.nodes[object].unit.deleting {
+                self.wake(object);
+            }
         }
     }
 

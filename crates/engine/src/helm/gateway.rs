@@ -26,7 +26,7 @@ use super::writes::{Update, Writes, Written};
 use super::{ReleaseName, storage};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
-use crate::guard::Permit;
+use crate::guard::{self, Permit};
 
 pub const POST_RENDER_PATH: &str = "/post-render";
 const MAX_BODY: usize = 64 << 20;
@@ -42,6 +42,14 @@ pub struct Clearance {
     pub leaves_objects: bool,
     /// Helm deletes and creates these as it likes.
     pub hooks: Vec<Entry>,
+}
+
+impl Clearance {
+    /// Spares an object that exists.
+    pub fn leave(&mut self, path: String) {
+        self.spared.insert(path);
+        self.leaves_objects = true;
+    }
 }
 
 /// Helm's render, and the way to answer. Dropping it makes Helm fail with nothing written.
@@ -292,6 +300,13 @@ async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
     if query.contains("watch=true") {
         gateway.is_watching.store(true, Ordering::Relaxed);
     }
+    // A rollback applies a stored manifest, which no screen of ours has seen.
+    if head.method != Method::GET && guard::is_path_of_record(path) {
+        return refusal(
+            StatusCode::FORBIDDEN,
+            "a chart cannot make approvals, plans or history",
+        );
+    }
     let in_storage = storage_target(&gateway.name, &head.method, &target, &body);
     if head.method == Method::DELETE && in_storage.is_none() {
         match gateway.vet_delete(&canonical(path), body).await {
@@ -319,7 +334,9 @@ async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
 }
 
 async fn read_whole(response: Response) -> Result<(http::response::Parts, Bytes), ApiError> {
-    let (head, body) = response.into_parts();
+    let (mut head, body) = response.into_parts();
+    // The body goes on in one piece, and the connection would be dropped if this said otherwise.
+    head.headers.remove(header::TRANSFER_ENCODING);
     let body = axum::body::to_bytes(body, MAX_BODY).await;
     Ok((head, body.map_err(|error| ApiError::unanswered(&error))?))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Counts;
 use super::secrets::Secrets;
-use crate::worker::terraform::whole::{Action, Step};
+use crate::guard::{Action, Step};
 
 const SUMMARY_FILE: &str = "summary.json";
 

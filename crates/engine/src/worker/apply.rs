@@ -1,20 +1,22 @@
 //! The part of a pass that makes the plan and carries it out, stage by stage.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow::{Break, Continue};
 
 use manifest::ObjectId;
 use tokio::time::Instant;
 
 use super::await_health::describe;
-use super::objects::{Managed, Setback};
+use super::objects::{Managed, Need, Setback};
 use super::pacing::{Backoff, Pace};
 use super::pass::{Flow, Pass};
 use super::rendering::Render;
 use crate::desired::Desired;
-use crate::driver::{self, Driver, Refusal, StepResult, Task};
+use crate::driver::{self, Driver, StepResult, Task};
 use crate::graph::{Claim, Graph};
+use crate::guard::Part;
 use crate::live::Manager;
-use crate::plan::{self, ActionKind, Applied, Decision, Facts, Plan, Reason, Stage, Step};
+use crate::plan::{self, ActionKind, Decision, Facts, Plan, Reason, Stage, Step};
 use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
 
 /// A transient refusal is reported as progress for this many tries.
@@ -22,9 +24,13 @@ const QUIET_TRIES: u32 = 2;
 
 /// Why the plan is not fully carried out.
 #[derive(Default)]
-struct Shortfall {
-    failures: Vec<String>,
-    waits: Vec<String>,
+pub struct Shortfall {
+    pub failures: Vec<String>,
+    pub waits: Vec<String>,
+    /// Some failure is no consequence of a step that is held.
+    is_refused: bool,
+    /// The objects that the guard does not let us write.
+    stopped: HashSet<ObjectId>,
     /// Another unit must render before we know whose an object is.
     undecided: bool,
     /// Later stages may only undo drift.
@@ -86,8 +92,13 @@ impl Pass<'_> {
         if plan.steps().next().is_some() {
             tracing::debug!(unit = %self.unit.id, plan = %plan.id(), steps = plan.steps().count(), "planned");
         }
+        let mut hearing = self.hearing(Part::Apply);
+        shortfall.stopped = self.hear_writes(&mut hearing, &plan).await;
         for (index, stage) in plan.stages.iter().enumerate() {
             self.run_stage(stage, &mut shortfall).await;
+            if !shortfall.halted {
+                self.make_way(&mut hearing, stage, &mut shortfall).await;
+            }
             let mut later = plan.stages[index + 1..]
                 .iter()
                 .flat_map(|stage| &stage.steps);
@@ -95,6 +106,7 @@ impl Pass<'_> {
                 self.check_barrier(stage, &mut shortfall);
             }
         }
+        let hold = self.adjourn(hearing, shortfall.halted).await;
         let mut watched = Vec::new();
         for (object, decision) in &decisions {
             self.remark_on(object, decision, &mut shortfall);
@@ -107,6 +119,9 @@ impl Pass<'_> {
         }
         if !shortfall.halted {
             self.account_for_unplaced(render, &mut shortfall);
+        }
+        if let Some(hold) = hold.filter(|_| !shortfall.is_refused) {
+            return Break(Outcome::Held(hold));
         }
         match shortfall {
             Shortfall { failures, .. } if !failures.is_empty() => {
@@ -175,14 +190,15 @@ impl Pass<'_> {
         };
         let stops_the_rest = |step: Step<'_>, managed: &Managed| {
             managed.setback_for(step.object).is_some_and(|setback| {
-                let spares_others =
-                    setback.refusal.transient || setback.held || step.action.restores;
+                let spares_others = setback.refusal.transient || step.action.restores;
                 !spares_others && !setback.backoff.is_due(now)
             })
         };
         shortfall.halted |= steps().any(|(step, managed)| stops_the_rest(step, managed));
         let (due, tasks): (Vec<Step<'_>>, Vec<Task<'_>>) = steps()
             .filter(|(step, _)| step.action.restores || !shortfall.halted)
+            .filter(|(step, _)| !shortfall.stopped.contains(&step.object.id))
+            .filter(|(step, managed)| !managed.is_being_replaced(step.object))
             .filter(|(step, managed)| next_try(*step, managed).is_none_or(|at| at <= now))
             .map(|(step, managed)| {
                 (
@@ -239,18 +255,18 @@ impl Pass<'_> {
         let Some(managed) = self.objects.managed.get_mut(&object.id) else {
             return;
         };
-        let (refusal, held) = match result {
+        let refusal = match result {
             StepResult::NotTried => return,
-            StepResult::Replacing => {
-                (managed.applied, managed.setback) = (None, None);
-                return shortfall.waits.push(format!("replacing {}", object.id));
+            StepResult::NeedsReplacing => {
+                managed.setback = None;
+                return managed.note_need(object, Need::Replacement);
             }
             StepResult::Unchanged(seen) => {
-                (managed.applied, managed.setback) = (Some(Applied::new(object, &seen)), None);
+                managed.settle(object, &seen);
                 return;
             }
             StepResult::Written(seen) => {
-                (managed.applied, managed.setback) = (Some(Applied::new(object, &seen)), None);
+                managed.settle(object, &seen);
                 if action.restores {
                     managed.fight.corrected(rival, Instant::now());
                 }
@@ -266,10 +282,9 @@ impl Pass<'_> {
                     verb,
                 });
             }
-            StepResult::Held(reason) => (Refusal::lasting(object, &reason), true),
-            StepResult::Refused(refusal) => (refusal, false),
+            StepResult::Refused(refusal) => refusal,
         };
-        shortfall.halted |= !(refusal.transient || held || action.restores);
+        shortfall.halted |= !(refusal.transient || action.restores);
         let alike = managed
             .setback_for(object)
             .filter(|s| s.refusal.transient == refusal.transient);
@@ -286,7 +301,6 @@ impl Pass<'_> {
             digest: object.digest,
             uid: managed.uid(),
             refusal,
-            held,
             backoff,
         };
         managed.setback = Some(Box::new(setback));
@@ -398,17 +412,14 @@ impl Pass<'_> {
             .filter(|at| *at > self.started);
             wake_at = [wake_at, next].into_iter().flatten().min();
             if let Some(Setback {
-                refusal,
-                held,
-                backoff,
-                ..
+                refusal, backoff, ..
             }) = managed.setback_for(object)
             {
                 shortfall.add(
                     refusal.message.clone(),
                     refusal.transient && backoff.failures <= QUIET_TRIES,
                 );
-                notices.extend(held.then(|| (Topic::Held, refusal.message.clone())));
+                shortfall.is_refused |= !refusal.transient;
             }
         }
         self.wake_at(wake_at);

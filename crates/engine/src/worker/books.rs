@@ -166,7 +166,6 @@ impl Books {
     }
 
     /// Names the plan of the record under way, and who let it through.
-    #[allow(dead_code, reason = "the guard calls it")]
     pub fn approved(&mut self, plan: String, by: String) {
         self.journal.approved(&plan, &by, Instant::now());
     }

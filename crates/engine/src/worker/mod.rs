@@ -6,6 +6,8 @@
 mod apply;
 mod await_health;
 mod books;
+mod guarded;
+mod guarded_apply;
 mod needs;
 mod objects;
 mod pacing;
@@ -15,7 +17,7 @@ mod release;
 mod rendering;
 mod tally;
 mod teardown;
-pub mod terraform;
+mod terraform;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -206,6 +208,7 @@ impl Worker {
         let now = Instant::now();
         if asked || now >= self.next_round {
             self.memory.full_round = true;
+            self.memory.examined = Default::default();
             self.rendering.doubt_remotes();
             self.next_round = now + unit.policy.interval.max(SHORTEST_INTERVAL);
         }

@@ -12,7 +12,8 @@ use crate::cluster::{Api, ApiError, Resource};
 use crate::desired::Desired;
 use crate::driver::{CONCURRENCY, Refusal};
 use crate::engine::Shared;
-use crate::live::{Live, Tracked};
+use crate::guard;
+use crate::live::{Live, Seen, Tracked};
 use crate::plan::Applied;
 use crate::report::Delivery;
 use crate::unit::Unit;
@@ -23,6 +24,7 @@ pub struct Managed {
     /// Not written at present, and so not part of the seal.
     pub left_alone: bool,
     pub setback: Option<Box<Setback>>,
+    pub guarded: Option<Box<Guarded>>,
     pub fight: Fight,
     /// The autoscaler whose count we last undid, and the content that made us.
     pub autoscaler: Option<Box<(ObjectId, Digest)>>,
@@ -33,11 +35,55 @@ pub struct Setback {
     pub digest: Digest,
     pub uid: Option<Arc<str>>,
     pub refusal: Refusal,
-    pub held: bool,
     pub backoff: Backoff,
 }
 
+/// A write that the guard has a say in, as it was found for this content.
+pub struct Guarded {
+    pub digest: Digest,
+    pub uid: Option<Arc<str>>,
+    pub need: Need,
+}
+
+pub enum Need {
+    /// Creating or updating it. The stamp is that of the live object.
+    Write(Box<guard::Step>, Option<Digest>),
+    Replacement,
+    /// It has been deleted for a replacement, which covers creating it again.
+    Recreation,
+}
+
 impl Managed {
+    pub fn need_for(&self, object: &Desired) -> Option<&Need> {
+        let guarded = self
+            .guarded
+            .as_deref()
+            .filter(|it| it.digest == object.digest)?;
+        let stamp = self.tracked.live().seen().map(|seen| seen.stamp);
+        let stands = match &guarded.need {
+            Need::Write(_, then) => guarded.uid == self.uid() && *then == stamp,
+            Need::Replacement => guarded.uid == self.uid(),
+            Need::Recreation => self.uid().is_none() || guarded.uid == self.uid(),
+        };
+        stands.then_some(&guarded.need)
+    }
+
+    pub fn is_being_replaced(&self, object: &Desired) -> bool {
+        let need = self.need_for(object);
+        self.uid().is_some() && matches!(need, Some(Need::Replacement | Need::Recreation))
+    }
+
+    /// The live object is now as rendered.
+    pub fn settle(&mut self, object: &Desired, seen: &Seen) {
+        self.applied = Some(Applied::new(object, seen));
+        (self.setback, self.guarded) = (None, None);
+    }
+
+    pub fn note_need(&mut self, object: &Desired, need: Need) {
+        let (digest, uid) = (object.digest, self.uid());
+        self.guarded = Some(Box::new(Guarded { digest, uid, need }));
+    }
+
     pub fn uid(&self) -> Option<Arc<str>> {
         self.tracked.live().seen().map(|seen| seen.uid.clone())
     }
@@ -94,6 +140,7 @@ impl Objects {
                 applied: None,
                 left_alone: false,
                 setback: None,
+                guarded: None,
                 fight: Fight::default(),
                 autoscaler: None,
             };
@@ -162,6 +209,9 @@ impl Objects {
     pub fn forget_setbacks(&mut self) {
         for managed in self.managed.values_mut() {
             (managed.setback, managed.fight) = (None, Fight::default());
+            managed
+                .guarded
+                .take_if(|it| !matches!(it.need, Need::Recreation));
         }
     }
 

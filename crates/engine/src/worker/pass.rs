@@ -1,6 +1,6 @@
 //! One pass over a unit: source, render, dependencies, apply, prune, health.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::await_health::HealthWait;
 use super::books::Books;
+use super::guarded::Warnings;
 use super::objects::Objects;
 use super::pacing::{Backoff, Pace};
 use super::release::Releasing;
@@ -21,6 +22,7 @@ use super::terraform::Terraforming;
 use crate::cluster::Api;
 use crate::engine::Shared;
 use crate::graph::{Basis, Child, Claim, Epoch, Needs, Revision, SourceState};
+use crate::guard::{Examined, Part};
 use crate::helm::Record;
 use crate::live::Tracked;
 use crate::marks::Pause;
@@ -57,6 +59,10 @@ pub struct Memory {
     pub terraform: Option<Box<crate::terraform::Record>>,
     /// The last run had the unit ready at some revision.
     pub was_applied: bool,
+    pub examined: Examined,
+    pub guard_warnings: Warnings,
+    /// The objects that joined the render while others have been waiting to be pruned.
+    pub newcomers: HashSet<ObjectId>,
 }
 
 impl Memory {
@@ -137,6 +143,7 @@ impl<'a> Pass<'a> {
             self.notice(Topic::Paused, format!("suspended {pause}"));
             self.wake_after(pause.remaining(self.now));
         }
+        self.memory.examined.begin_pass();
         // Boxed, so that a pass is only as large as its own driver needs.
         let flow = match &self.unit.work {
             Work::Release(release) => {
@@ -148,8 +155,14 @@ impl<'a> Pass<'a> {
             Work::Objects(_) if self.unit.deleting => Box::pin(self.tear_down()).await,
             Work::Objects(recipe) => Box::pin(self.sync(rendering, recipe)).await,
         };
+        for warning in self.memory.guard_warnings.on(self.basis) {
+            self.notice(Topic::Warning, warning);
+        }
         match flow {
-            Break(_) if self.is_suspended() && !self.unit.deleting => Outcome::Suspended,
+            Break(outcome) | Continue(outcome) if self.unit.deleting => {
+                self.end_teardown(outcome).await
+            }
+            Break(_) if self.is_suspended() => Outcome::Suspended,
             Break(outcome) | Continue(outcome) => outcome,
         }
     }
@@ -194,6 +207,9 @@ impl<'a> Pass<'a> {
     ) -> Flow<Outcome> {
         render.place(self.shared, self.unit, self.objects).await;
         self.mark_stale(render);
+        if self.memory.stale_since.is_empty() {
+            self.withdraw(Part::Prune).await;
+        }
         let ids = render.placed_objects().map(|object| &object.id);
         let learned = self.objects.learn(ids, &self.api).await;
         self.publish(render);
@@ -334,6 +350,14 @@ impl<'a> Pass<'a> {
 
     pub fn notice(&mut self, topic: Topic, message: String) {
         self.notices.push(Notice { topic, message });
+    }
+
+    pub fn has_notice(&self, topic: Topic) -> bool {
+        self.notices.iter().any(|notice| notice.topic == topic)
+    }
+
+    pub fn retract(&mut self, topic: Topic) {
+        self.notices.retain(|notice| notice.topic != topic);
     }
 
     pub fn wake_at(&mut self, at: Option<Instant>) {

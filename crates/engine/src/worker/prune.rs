@@ -15,8 +15,8 @@ use super::pass::{Flow, Pass};
 use super::rendering::Render;
 use crate::driver::{self, CONCURRENCY, Removal};
 use crate::graph::Hold;
-use crate::guard::Cause;
-use crate::live::Live;
+use crate::guard::{self, Cause, Doomed, Part, Protection, Verdict};
+use crate::live::{Live, Seen};
 use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
 use crate::unit::Wait;
 
@@ -32,6 +32,10 @@ pub struct Leftovers {
     pub waiting: Vec<String>,
     pub failed: Vec<String>,
     pub terminating: Vec<ObjectId>,
+    /// What the guard has stopped, in its words.
+    pub stopped: Option<String>,
+    /// Those that no other unit wants, whether or not they may go yet.
+    unwanted: Vec<ObjectId>,
 }
 
 impl Pass<'_> {
@@ -52,6 +56,19 @@ impl Pass<'_> {
         self.memory.stale_since.retain(|id, _| is_stale(id));
         for id in inventory.keys().filter(|id| is_stale(id)) {
             self.memory.stale_since.entry(id.clone()).or_insert(since);
+        }
+        let newcomers = &mut self.memory.newcomers;
+        if self.memory.stale_since.is_empty() {
+            *newcomers = HashSet::new();
+        } else {
+            newcomers.retain(|id| render.wanted.contains_key(id));
+            newcomers.extend(
+                render
+                    .wanted
+                    .keys()
+                    .filter(|id| !inventory.contains_key(id))
+                    .cloned(),
+            );
         }
         let is_checked = |id: &ObjectId| match &self.unit.policy.wait {
             Wait::Listed(checks) => checks
@@ -77,7 +94,7 @@ impl Pass<'_> {
         if !self.unit.policy.prune {
             stale.drain(..).for_each(|id| self.books.strike(&id));
         }
-        let left = self.remove_all(stale, |_| true).await;
+        let left = self.remove_all(stale, |_| true, Some(render)).await;
         if left.held.is_empty() {
             self.memory.prune_held_since = None;
         } else {
@@ -100,7 +117,13 @@ impl Pass<'_> {
     }
 
     /// Deletes, hands over or releases each of the inventory's entries in `ids`, as far as it can.
-    pub async fn remove_all(&mut self, ids: Vec<ObjectId>, counts: fn(&Hold) -> bool) -> Leftovers {
+    /// A unit that lives on has a `render`.
+    pub async fn remove_all(
+        &mut self,
+        ids: Vec<ObjectId>,
+        counts: fn(&Hold) -> bool,
+        render: Option<&Render>,
+    ) -> Leftovers {
         let mut left = Leftovers::default();
         let ids = self.drop_those_gone(ids, &mut left).await;
         let mut doomed = self.drop_those_wanted_elsewhere(ids, counts, &mut left);
@@ -118,9 +141,8 @@ impl Pass<'_> {
         self.spare_a_tenant_s_rights(&mut doomed, &mut left);
         let place = &self.unit.conventions.place;
         doomed.sort_by_cached_key(|id| std::cmp::Reverse((place(&id.kind), id.clone())));
-        for same_kind in doomed.chunk_by(|a, b| a.kind == b.kind) {
-            self.delete(same_kind, &mut left).await;
-        }
+        let shrinkage = render.and_then(|render| self.shrinkage(render, &left.unwanted));
+        self.delete_if_admitted(&doomed, shrinkage, &mut left).await;
 
         let mut setbacks: Vec<_> = self.memory.prune_setbacks.values().cloned().collect();
         if setbacks.is_empty() {
@@ -214,7 +236,10 @@ impl Pass<'_> {
                 .live(id)
                 .seen()
                 .is_some_and(|seen| seen.terminating);
-            match (graph.heir(&self.unit.id, id), &hold) {
+            let heir = graph.heir(&self.unit.id, id);
+            left.unwanted
+                .extend((heir.is_none() && !is_terminating).then(|| id.clone()));
+            match (heir, &hold) {
                 (Some((_, true)), _) => self.books.strike(id),
                 (Some((heir, false)), _) => left.held.push(format!("{id} is moving to {heir}")),
                 (None, Some(hold)) if hold.since >= since && !is_terminating => {
@@ -267,28 +292,71 @@ impl Pass<'_> {
         doomed.retain(|id| !setbacks.contains_key(id));
     }
 
-    async fn delete(&mut self, ids: &[ObjectId], left: &mut Leftovers) {
-        let resident = |id: &ObjectId| {
-            let is_namespace = id.kind.is("", "Namespace");
-            is_namespace
-                .then(|| self.shared.graph.lock().resident(&self.unit.id, &id.name))
-                .flatten()
+    fn shrinkage(&self, render: &Render, unwanted: &[ObjectId]) -> Option<String> {
+        let would_go = |id: &&ObjectId| {
+            let live = self.objects.live(id);
+            let protection =
+                |seen: &Arc<Seen>| guard::protection(self.unit, id, seen, Cause::Prune, self.now);
+            live.seen()
+                .is_some_and(|seen| protection(seen) != Some(Protection::Keep))
         };
-        let residents: Vec<Option<ObjectId>> = ids.iter().map(resident).collect();
-        let removals: Vec<_> = (ids.iter().zip(&residents))
-            .map(|(id, resident)| {
+        let (after, deleted) = (
+            render.wanted.len(),
+            unwanted.iter().filter(would_go).count(),
+        );
+        let before = after.saturating_sub(self.memory.newcomers.len()) + deleted;
+        guard::shrinkage(before, after, deleted)
+    }
+
+    async fn delete_if_admitted(
+        &mut self,
+        ids: &[ObjectId],
+        shrinkage: Option<String>,
+        left: &mut Leftovers,
+    ) {
+        // Steps that cannot be heard just now must not cost the unit its Plan.
+        let is_postponed = !(left.held.is_empty() && left.failed.is_empty());
+        if ids.is_empty() && is_postponed {
+            return;
+        }
+        let doomed = ids.iter().filter_map(|id| self.doomed(id, Cause::Prune));
+        let concerned = |doomed| Doomed {
+            concern: shrinkage.clone(),
+            ..doomed
+        };
+        let batch: Vec<Doomed> = doomed.map(concerned).collect();
+        let mut hearing = self.hearing(Part::Prune);
+        let verdicts = match self.hear_deletions(&mut hearing, &batch).await {
+            Ok(verdicts) => verdicts,
+            Err(message) => {
+                self.retry_soon();
+                return left.failed.push(message);
+            }
+        };
+        let is_postponed =
+            is_postponed || !left.waiting.is_empty() || !self.memory.prune_setbacks.is_empty();
+        left.stopped = self.adjourn(hearing, is_postponed).await;
+        let mut verdicts = verdicts.into_iter();
+        for same_kind in batch.chunk_by(|a, b| a.id.kind == b.id.kind) {
+            let pairs = same_kind
+                .iter()
+                .map(|doomed| &doomed.id)
+                .zip(verdicts.by_ref());
+            let pairs = pairs.collect();
+            self.delete(pairs, left).await;
+        }
+    }
+
+    async fn delete(&mut self, judged: Vec<(&ObjectId, Verdict)>, left: &mut Leftovers) {
+        let ids: Vec<&ObjectId> = judged.iter().map(|(id, _)| *id).collect();
+        let removals: Vec<_> = (judged.into_iter())
+            .map(|(id, verdict)| {
                 let tracked = &self.objects.managed[id].tracked;
-                driver::remove(
-                    &self.api,
-                    tracked,
-                    self.unit,
-                    Cause::Prune,
-                    resident.as_ref(),
-                )
+                driver::remove(&self.api, tracked, self.unit, Cause::Prune, verdict)
             })
             .collect();
         let results: Vec<_> = stream::iter(removals).buffered(CONCURRENCY).collect().await;
-        for (id, result) in ids.iter().zip(results) {
+        for (id, result) in ids.into_iter().zip(results) {
             if result == Ok(Removal::Deleted) {
                 self.books.note(Change {
                     object: id.clone(),
@@ -310,10 +378,7 @@ impl Pass<'_> {
                     ));
                     self.wake_after(pause.remaining(self.now));
                 }
-                Ok(Removal::Held(reason)) => {
-                    left.waiting.push(format!("{id} is held: {reason}"));
-                    self.notice(Topic::Held, format!("{id}: {reason}"));
-                }
+                Ok(Removal::Stopped) => left.waiting.push(format!("{id} is held by the guard")),
                 Err(error) => {
                     let message = format!("cannot delete {id}: {error}");
                     self.memory

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::pass::{Flow, Pass};
 use crate::cluster::Resource;
 use crate::graph::{Dependant, Hold};
+use crate::guard::Part;
 use crate::report::{Outcome, Phase, summarize};
 use crate::unit::Teardown;
 
@@ -18,6 +19,7 @@ const STRAGGLER_GRACE: Duration = Duration::from_secs(2);
 impl Pass<'_> {
     pub async fn tear_down(&mut self) -> Flow<Outcome> {
         let unit = self.unit;
+        self.withdraw(Part::Apply).await;
         self.books.strike(&unit.id);
         let mut ids: Vec<ObjectId> = self.books.inventory().keys().cloned().collect();
         if unit.suspended || unit.policy.teardown == Teardown::Orphan || ids.is_empty() {
@@ -28,7 +30,7 @@ impl Pass<'_> {
             ids.retain(|id| self.shared.options.is_unit_kind(&id.kind));
         }
         // A parent that removes the unit has already waited for the units that the commit broke.
-        let left = self.remove_all(ids, Hold::is_brief).await;
+        let left = self.remove_all(ids, Hold::is_brief, None).await;
         if !left.failed.is_empty() {
             if self.account_is_gone().await {
                 tracing::warn!(unit = %unit.id, "its service account is gone, so its objects stay");
@@ -38,6 +40,9 @@ impl Pass<'_> {
         }
         if let Some(id) = &descendant {
             return Break(goes_first(id));
+        }
+        if let Some(hold) = left.stopped {
+            return Break(waiting(hold));
         }
         if !(left.held.is_empty() && left.waiting.is_empty()) {
             return Break(waiting(summarize(left.held.iter().chain(&left.waiting))));

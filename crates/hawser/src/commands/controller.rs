@@ -7,6 +7,7 @@ use dialects::Controller;
 
 use super::Exit;
 use crate::cluster::ClusterArgs;
+use crate::serve::guard::GuardArgs;
 use crate::serve::logs::LogArgs;
 use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
@@ -44,6 +45,9 @@ pub struct Args {
     records: RecordArgs,
 
     #[command(flatten)]
+    guard: GuardArgs,
+
+    #[command(flatten)]
     log: LogArgs,
 }
 
@@ -66,6 +70,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let options = dialects::Options {
         home: args.records.home(args.namespace.as_deref())?,
         retention: args.records.retention(),
+        guard: args.guard.options(),
         flux,
         helm: args.dialects.helm(&state_dir)?,
         git: source::Git::new(source::GitOptions {

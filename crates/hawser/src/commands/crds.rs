@@ -47,5 +47,8 @@ pub fn run(mut args: Args) -> Result<Exit> {
             yaml::to_string(&serde_json::to_value(crd)?)
         ))?;
     }
+    for object in api::own::approval::policy() {
+        output::print(format!("---\n{}", yaml::to_string(&object)))?;
+    }
     Ok(Exit::Success)
 }

@@ -1,11 +1,13 @@
 //! The subcommands. Each module has its `Args` and a `run`.
 
+mod approve;
 mod completions;
 mod controller;
 mod crds;
 mod get;
 mod history;
 mod kustomize;
+mod plans;
 pub mod post_render;
 mod reconcile;
 mod resume;
@@ -45,9 +47,13 @@ enum Command {
     Suspend(suspend::Args),
     /// End a pause
     Resume(resume::Args),
+    /// List the changes that the guard has stopped, or show one as a diff
+    Plans(plans::Args),
+    /// Let a plan go ahead
+    Approve(approve::Args),
     /// Build a kustomization, as `kustomize build` does
     Kustomize(kustomize::Args),
-    /// Print the CustomResourceDefinitions
+    /// Print the CustomResourceDefinitions, and the admission policy for approvals
     Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
@@ -81,6 +87,8 @@ impl Cli {
             Command::Reconcile(args) => block_on(reconcile::run(args)),
             Command::Suspend(args) => block_on(suspend::run(args)),
             Command::Resume(args) => block_on(resume::run(args)),
+            Command::Plans(args) => block_on(plans::run(args)),
+            Command::Approve(args) => block_on(approve::run(args)),
             Command::Kustomize(args) => kustomize::run(args),
             Command::Crds(args) => crds::run(args),
             Command::Completions(args) => completions::run(args),

@@ -16,6 +16,7 @@ use local::node::{self, NodeOptions};
 use super::Exit;
 use crate::cluster::ClusterArgs;
 use crate::output::{self, note};
+use crate::serve::guard::GuardArgs;
 use crate::serve::logs::LogArgs;
 use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
@@ -69,6 +70,9 @@ pub struct Args {
 
     #[command(flatten)]
     records: RecordArgs,
+
+    #[command(flatten)]
+    guard: GuardArgs,
 
     #[command(flatten)]
     log: LogArgs,
@@ -172,6 +176,7 @@ impl Session {
         let options = dialects::Options {
             home: args.records.home(None)?,
             retention: args.records.retention(),
+            guard: args.guard.options(),
             flux: Some(flux),
             helm: args.dialects.helm(&data_dir.join("state"))?,
             git: origin.git(data_dir.join("state")),

@@ -3,6 +3,7 @@
 #[cfg(test)]
 pub mod fake;
 mod kinds;
+pub mod plans;
 mod server;
 mod target;
 

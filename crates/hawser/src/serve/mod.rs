@@ -1,5 +1,6 @@
 //! What `controller` and `up` share: the options of a running controller, and its end.
 
+pub mod guard;
 pub mod http;
 pub mod logs;
 pub mod records;

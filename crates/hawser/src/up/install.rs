@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use api::annotations::DEFAULT_NAMESPACE;
 use api::flux::names::{KUSTOMIZE_GROUP, OWNER_NAME, SOURCE_GROUP};
+use api::own::approval::{self, ADMISSION_GROUP, POLICY};
 use engine::cluster::{Api, Patch};
 use engine::health::{self, Health};
 use serde_json::{Value, json};
@@ -28,6 +29,16 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool) -> Resu
         refuse_if_in_use(&api, origin, [&source_path, &unit_path]).await?;
     }
     install_crds(&api, ours).await?;
+    let plurals = [
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+    ];
+    for (plural, object) in plurals.into_iter().zip(approval::policy()) {
+        let path = format!("/apis/{ADMISSION_GROUP}/v1/{plural}/{POLICY}");
+        if ours || api.get(&path).await?.is_none() {
+            apply(&api, &path, &object).await?;
+        }
+    }
 
     let namespace_path = format!("/api/v1/namespaces/{ROOT}");
     if api.get(&namespace_path).await?.is_none() {

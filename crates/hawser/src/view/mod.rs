@@ -2,6 +2,7 @@
 
 pub mod history;
 mod links;
+pub mod plans;
 mod summary;
 pub mod table;
 

@@ -26,8 +26,8 @@ use super::version::Pin;
 use super::{Claim, Driver, Lock, Stage, Workspace, stall};
 use crate::cluster::{Api, ApiError};
 use crate::engine::{Life, Shared};
+use crate::guard::Warrant;
 use crate::unit::{Stall, Unit};
-use crate::worker::terraform::whole::Warrant;
 use script::Script;
 
 pub enum Task {

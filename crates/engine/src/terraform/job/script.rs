@@ -6,6 +6,7 @@ use manifest::tree::MemoryTree;
 use manifest::{Hasher, Tree};
 
 use super::{Done, Order, Task, Trouble};
+use crate::guard::Warrant;
 use crate::terraform::backend::Backend;
 use crate::terraform::inputs::{Given, Inputs};
 use crate::terraform::module::files::below;
@@ -16,7 +17,6 @@ use crate::terraform::secrets::Secrets;
 use crate::terraform::state::Contents;
 use crate::terraform::store::blocking;
 use crate::terraform::{Distribution, Place, Stage, gateway, lock};
-use crate::worker::terraform::whole::Warrant;
 
 const PLAN_FILE: &str = "plan";
 /// The exit code of a plan with changes.

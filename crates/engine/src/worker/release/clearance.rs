@@ -1,10 +1,12 @@
-//! Asks the guard about each object that a run of Helm would delete.
+//! Asks the guard about all that a run of Helm would do.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 
-use jiff::Timestamp;
+use manifest::{Digest, Hasher, Object, ObjectId};
+use serde_json::Value;
 
-use crate::guard::{self, Cause, Deletion, Verdict};
+use crate::guard::{self, Cause, Doomed, Hearing, Part, Verdict, diff};
 use crate::helm::gateway::Clearance;
 use crate::helm::revision::{Entry, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY};
 use crate::helm::{Action, ReleaseName};
@@ -12,75 +14,154 @@ use crate::live::Seen;
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::worker::pass::{Flow, Pass};
 
+/// What a run would do, as far as the guard cares.
+#[derive(Default)]
+pub struct Intent {
+    pub deletes: Vec<Entry>,
+    pub writes: Vec<guard::Step>,
+    /// For an upgrade: how many objects the release has before, and after.
+    pub sizes: Option<(usize, usize)>,
+    /// What follows the run, for the plan to show.
+    pub sequel: Option<String>,
+}
+
 impl Pass<'_> {
-    /// Ends the pass as held if any of them is: Helm cannot do the rest without it.
+    /// Ends the pass as held if any step is: Helm cannot do the rest without it.
     pub(super) async fn clear(
         &mut self,
         action: Action,
         name: &ReleaseName,
-        doomed: &[Entry],
+        intent: &Intent,
     ) -> Flow<Clearance> {
-        let doomed = self.track_entries(doomed).await?;
-        let (mut clearance, mut holds) = (Clearance::default(), Vec::new());
-        for entry in doomed {
+        let mut clearance = Clearance::default();
+        let mut batch = self
+            .doomed_among(action, name, &intent.deletes, &mut clearance)
+            .await?;
+        let shrinkage = intent
+            .sizes
+            .and_then(|(before, after)| guard::shrinkage(before, after, batch.len()));
+        batch
+            .iter_mut()
+            .for_each(|doomed| doomed.concern.clone_from(&shrinkage));
+        let mut hearing = self.hearing(Part::Run);
+        hearing.remark(&format!("{action} the release {name}"));
+        let verdicts = self.hear_deletions(&mut hearing, &batch).await;
+        let (verdicts, mut pauses) = (self.or_retry(Phase::Apply, verdicts)?, Vec::new());
+        for (Doomed { id, path, .. }, verdict) in batch.into_iter().zip(verdicts) {
+            match verdict {
+                Verdict::Allow(permit) => drop(clearance.permits.insert(path, (id, permit))),
+                Verdict::Paused(pause) => {
+                    pauses.push(format!("{id}: it is suspended {pause}"));
+                    self.wake_after(pause.remaining(self.now));
+                }
+                Verdict::Terminating => drop(clearance.spared.insert(path)),
+                Verdict::Keep => clearance.leave(path),
+                Verdict::Stopped => {}
+            }
+        }
+        for write in &intent.writes {
+            hearing.admits(write);
+        }
+        intent
+            .sequel
+            .iter()
+            .for_each(|sequel| hearing.remark(sequel));
+        let hold = match self.adjourn(hearing, false).await {
+            Some(hold) => hold,
+            None if pauses.is_empty() => return Continue(clearance),
+            None => {
+                pauses
+                    .iter()
+                    .for_each(|pause| self.notice(Topic::Held, pause.clone()));
+                format!("it would delete {}", summarize(pauses))
+            }
+        };
+        Break(Outcome::Held(format!(
+            "the {action} of {name} is held: {hold}"
+        )))
+    }
+
+    /// Those that exist and are the release's to delete. Helm is told that the others are gone.
+    async fn doomed_among(
+        &mut self,
+        action: Action,
+        name: &ReleaseName,
+        entries: &[Entry],
+        clearance: &mut Clearance,
+    ) -> Flow<Vec<Doomed>> {
+        let mut batch = Vec::new();
+        for entry in self.track_entries(entries).await? {
             let id = &entry.id;
-            let Some(tracked) = self.objects.managed.get(id).map(|managed| &managed.tracked) else {
+            let Some(managed) = self.objects.managed.get(id) else {
                 continue;
             };
             // Helm asks by the manifest's version, which need not be the one that we track.
-            let mut resource = (**tracked.resource()).clone();
+            let mut resource = (**managed.tracked.resource()).clone();
             resource.version = entry.version.clone();
-            let (path, live) = (resource.path(id), tracked.live());
-            let Some(seen) = live.seen() else {
-                clearance.spared.insert(path);
-                continue;
+            let path = resource.path(id);
+            let has_heir = self.shared.graph.lock().heir(&self.unit.id, id).is_some();
+            let stays = |seen: &Seen| {
+                has_heir
+                    || belongs_elsewhere(seen, name)
+                    || seen.marks.annotation(RESOURCE_POLICY) == Some("keep")
             };
-            let mut graph = self.shared.graph.lock();
-            let is_wanted =
-                graph.heir(&self.unit.id, id).is_some() || belongs_elsewhere(seen, name);
-            let resident = id
-                .kind
-                .is("", "Namespace")
-                .then(|| graph.resident_besides(&self.unit.id, &id.name));
-            drop(graph);
-            let deletion = Deletion {
-                unit: self.unit,
-                id,
-                path: path.clone(),
-                seen,
-                cause: Cause::Release,
-                takes_along: resident.as_ref().and_then(Option::as_ref),
-            };
-            let is_kept = seen.marks.annotation(RESOURCE_POLICY) == Some("keep");
-            match guard::judge(deletion, Timestamp::now()) {
-                _ if entry.kept && action == Action::Uninstall => {}
-                Verdict::Allow(permit) if !is_wanted && !is_kept => {
-                    drop(clearance.permits.insert(path, (id.clone(), permit)))
-                }
-                Verdict::Hold(reason) if !is_wanted && !is_kept => {
-                    holds.push(format!("{id}: {reason}"))
-                }
-                Verdict::Paused(pause) if !is_wanted && !is_kept => {
-                    holds.push(format!("{id}: it is suspended {pause}"));
-                    self.wake_after(pause.remaining(self.now));
-                }
-                Verdict::Keep | Verdict::Allow(_) | Verdict::Hold(_) | Verdict::Paused(_) => {
-                    clearance.spared.insert(path);
-                    clearance.leaves_objects = true;
-                }
+            match self.doomed(id, Cause::Release) {
+                None => drop(clearance.spared.insert(path)),
+                Some(_) if entry.kept && action == Action::Uninstall => {}
+                Some(doomed) if stays(&doomed.seen) => clearance.leave(path),
+                Some(doomed) => batch.push(Doomed { path, ..doomed }),
             }
         }
-        if holds.is_empty() {
-            return Continue(clearance);
+        Continue(batch)
+    }
+
+    /// The steps for those of `after` that differ from `before`, as far as the guard minds them.
+    /// They are named by the run's `inputs`, since a chart may render random values.
+    pub(super) async fn writes_between(
+        &mut self,
+        name: &ReleaseName,
+        (before, after): (&[Object], &[Object]),
+        inputs: Digest,
+        secrets: &[String],
+    ) -> Flow<Vec<guard::Step>> {
+        let identified =
+            |object: &Object| Some((ObjectId::of(&object.value)?, object.value.clone()));
+        let mut before: HashMap<ObjectId, Value> = before.iter().filter_map(identified).collect();
+        let mut steps = Vec::new();
+        for Object { value, .. } in after {
+            let Some(entry) = Entry::of(value) else {
+                continue;
+            };
+            let mut old = before.remove(&entry.id).unwrap_or_default();
+            // To be placed like any other object.
+            let entry = Entry {
+                events: Vec::new(),
+                ..entry
+            };
+            let Some(entry) = self.place_entries(&[entry], &name.namespace).await?.pop() else {
+                continue;
+            };
+            let mut content = Hasher::default();
+            // The live one counts, since Helm may take over a Guard that is not the release's yet.
+            if guard::is_safeguard(&entry.id) {
+                old = self.read_live(&entry).await?;
+                content.part(value["spec"].to_string());
+            } else if old == *value {
+                continue;
+            }
+            let step = Hearing::write(&entry.id, &old, value, content.part(inputs).finish());
+            steps.push(step.with_diff(diff::between(&old, value, secrets)));
         }
-        holds
-            .iter()
-            .for_each(|hold| self.notice(Topic::Held, hold.clone()));
-        let message = format!(
-            "the {action} of {name} is held, because it would delete {}",
-            summarize(holds)
-        );
-        Break(Outcome::Held(message))
+        Continue(steps)
+    }
+
+    async fn read_live(&mut self, entry: &Entry) -> Flow<Value> {
+        let Some(path) = self.path_of(entry).await else {
+            return Continue(Value::Null);
+        };
+        let read = self.api.get(&path).await;
+        let read = read.map_err(|error| format!("cannot read {}: {error}", entry.id));
+        Continue(self.or_retry(Phase::Apply, read)?.unwrap_or_default())
     }
 
     /// Makes the live state of the entries known, and returns those whose kind exists.

@@ -9,8 +9,8 @@ use super::Releasing;
 use super::clearance::is_made_by;
 use super::start::Run;
 use crate::desired;
-use crate::driver::{self, Removal};
-use crate::guard::Cause;
+use crate::driver::Removal;
+use crate::guard::{Cause, Part};
 use crate::helm::job::Ending;
 use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Failures, Note, Recovery, Release, ReleaseName, Snapshot, State};
@@ -148,8 +148,9 @@ impl Pass<'_> {
         }
     }
 
-    /// Helm's own clean-up would pass the guard by.
+    /// Helm's own clean-up would pass the guard by. What the guard stops here just stays.
     async fn clean_up(&mut self, name: &ReleaseName, created: &[Entry]) {
+        let mut hearing = self.hearing(Part::Run);
         for Entry { id, .. } in created.iter().filter(|entry| !entry.kept) {
             let Some(managed) = self.objects.managed.get(id) else {
                 continue;
@@ -164,23 +165,7 @@ impl Pass<'_> {
             if !is_ours || self.shared.graph.lock().heir(&self.unit.id, id).is_some() {
                 continue;
             }
-            let cascades = id.kind.is("", "Namespace");
-            let resident = cascades.then(|| {
-                self.shared
-                    .graph
-                    .lock()
-                    .resident_besides(&self.unit.id, &id.name)
-            });
-            let resident = resident.flatten();
-            match driver::remove(
-                &self.api,
-                &managed.tracked,
-                self.unit,
-                Cause::Release,
-                resident.as_ref(),
-            )
-            .await
-            {
+            match self.remove_one(&mut hearing, id, Cause::Release).await {
                 Ok(Removal::Deleted) => self.books.note(Change {
                     object: id.clone(),
                     verb: Verb::Deleted,

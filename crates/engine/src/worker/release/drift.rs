@@ -9,6 +9,7 @@ use manifest::{Digest, Object, ObjectId};
 use super::Releasing;
 use crate::desired;
 use crate::driver::{Driver, Task};
+use crate::guard;
 use crate::helm::revision::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::helm::{Drift, DriftMode, Release, ReleaseName};
 use crate::live::Seen;
@@ -107,8 +108,9 @@ impl Pass<'_> {
             .flat_map(|wish| wish.values.secrets.clone())
             .collect();
         let unit = Arc::clone(self.unit);
-        let preparing =
-            tokio::task::spawn_blocking(move || desired::prepare(manifest, secrets, &unit, &[]));
+        let preparing = tokio::task::spawn_blocking(move || {
+            desired::prepare(manifest, secrets, &unit, &[Arc::new(guard::screen)])
+        });
         match preparing.await {
             Ok(Ok(prepared)) => Continue(Box::new(Watching {
                 render: Render::of(prepared),

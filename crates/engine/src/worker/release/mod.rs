@@ -33,7 +33,6 @@ use super::pass::{Flow, Pass};
 use crate::engine::Shared;
 use crate::helm::decide::{self, Facts, Standing, Step};
 use crate::helm::job::Ending;
-use crate::helm::revision::Entry;
 use crate::helm::storage::Following;
 use crate::helm::{
     Action, DriftMode, Failures, Note, Record, Recovery, Release, ReleaseName, State,
@@ -60,8 +59,8 @@ pub struct Releasing {
     run: Option<Box<Run>>,
     /// A run whose result is not in the record yet.
     ended: Option<Box<(Run, Ending)>>,
-    /// What the last render would have deleted, while the guard holds some of it.
-    held: Vec<Entry>,
+    /// What the last render would have done, while the guard stops some of it.
+    held: Option<Box<clearance::Intent>>,
     /// The render has hooks, so its next run must have a place among the waiting processes.
     needs_helm_s_patience: bool,
     /// The revision that our last run made, whose objects need no taking over.
@@ -131,7 +130,7 @@ impl Releasing {
 
     pub fn forget_setbacks(&mut self) {
         self.retry = Backoff::default();
-        self.held.clear();
+        self.held = None;
     }
 }
 
@@ -348,6 +347,7 @@ impl Pass<'_> {
         record.remediated = None;
         record.tested.take_if(|_| release.tests.is_none());
         state.forget_setbacks();
+        self.withdraw_whole().await;
         self.check_drift(state, release, full_round).await?;
         match self
             .memory

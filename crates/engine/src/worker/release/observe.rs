@@ -167,12 +167,12 @@ impl Pass<'_> {
         &mut self,
         name: &ReleaseName,
         number: u32,
-    ) -> Flow<Option<Revision>> {
+    ) -> Flow<Option<(Revision, Vec<Object>)>> {
         let secret = storage::get(&self.api, name, number).await;
         let secret =
             secret.map_err(|error| format!("cannot read revision {number} of {name}: {error}"));
         match self.or_retry(Phase::Apply, secret)? {
-            Some(secret) => Continue(Some(self.decode(secret).await?.0)),
+            Some(secret) => Continue(Some(self.decode(secret).await?)),
             None => Continue(None),
         }
     }

@@ -9,9 +9,9 @@ use tokio::sync::Notify;
 
 use super::Releasing;
 use crate::cluster::{Api, Patch};
-use crate::driver::{self, Removal};
+use crate::driver;
 use crate::engine::Shared;
-use crate::guard::Cause;
+use crate::guard::{Cause, Verdict};
 use crate::health::Health;
 use crate::helm::Release;
 use crate::live::{Seen, Tracked, owned_part};
@@ -205,11 +205,12 @@ impl Pass<'_> {
         let (shared, unit, waker) = (self.shared, self.unit, self.waker);
         let removing = async {
             let tracked = track(shared, &id, "v1", waker).await?;
-            match driver::remove(&shared.api, &tracked, unit, Cause::Prune, None).await {
-                Ok(Removal::Held(reason)) => Err(format!("{id} is held: {reason}")),
-                Ok(_) => Ok(()),
-                Err(error) => Err(format!("cannot delete {id}: {error}")),
-            }
+            let removing = async {
+                tracked.learn(&shared.api).await?;
+                let verdict = Verdict::on_generated(unit, &tracked);
+                driver::remove(&shared.api, &tracked, unit, Cause::Prune, verdict).await
+            };
+            (removing.await).map_err(|error| format!("cannot delete {id}: {error}"))
         };
         let removed = removing.await;
         self.or_retry(Phase::Prune, removed)?;

@@ -10,12 +10,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use manifest::{Diagnostic, Object};
 
 use super::Releasing;
-use super::clearance::dropped;
+use super::clearance::{Intent, dropped};
 use super::start::Run;
 use crate::desired::{self, Screen, Screened};
 use crate::driver::{self, CONCURRENCY};
+use crate::guard::{self, Part};
 use crate::helm::gateway::Proposal;
-use crate::helm::revision::Entry;
+use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Release};
 use crate::report::{Notice, Outcome, Phase, Topic};
 use crate::unit::Unit;
@@ -29,6 +30,8 @@ struct Edited {
     skipped: Vec<Entry>,
     notices: Vec<Notice>,
     secrets: Vec<String>,
+    /// Those whose writing the guard has a say in.
+    objects: Vec<Object>,
 }
 
 impl Pass<'_> {
@@ -46,8 +49,16 @@ impl Pass<'_> {
         } = proposal;
         let (action, name) = (run.action(), run.command.name.clone());
         let (shared, unit, release) = (self.shared.clone(), self.unit.clone(), run.release.clone());
+        let minds_all = self.hearing(Part::Run).minds_writes();
         let editing = tokio::task::spawn_blocking(move || {
-            edit(&manifest, plain, &release, &unit, &shared.options.screens)
+            edit(
+                &manifest,
+                plain,
+                &release,
+                &unit,
+                &shared.options.screens,
+                minds_all,
+            )
         });
         let edited = match editing
             .await
@@ -67,11 +78,18 @@ impl Pass<'_> {
 
         let after = self.place_entries(&objects, &name.namespace).await?;
         let skipped = self.place_entries(&edited.skipped, &name.namespace).await?;
-        let before = self.objects_before(state, run).await?;
-        let doomed = dropped(dropped(before.clone(), &after), &skipped);
-        let cleared = self.clear(action, &name, &doomed).await;
+        let base = self.base_of(state, run).await?;
+        let before = base.as_ref().map_or(&[][..], |base| &base.entries);
+        let before = self.place_entries(before, &name.namespace).await?;
+        let intent = Intent {
+            deletes: dropped(dropped(before.clone(), &after), &skipped),
+            writes: self.writes_of(run, base.as_deref(), edited.objects).await?,
+            sizes: Some((before.len(), after.len())),
+            sequel: None,
+        };
+        let cleared = self.clear(action, &name, &intent).await;
         if matches!(cleared, Break(Outcome::Held(_))) {
-            state.held = doomed;
+            state.held = Some(Box::new(intent));
         }
         let mut clearance = cleared?;
         clearance.hooks = hooks;
@@ -123,30 +141,46 @@ impl Pass<'_> {
         Continue(has_hooks)
     }
 
-    /// Those that Helm compares its render with: the deployed revision's, or else the latest's.
-    async fn objects_before(&mut self, state: &Releasing, run: &Run) -> Flow<Vec<Entry>> {
-        let Some(mut base) = run
+    /// The revision that Helm compares its render with: the deployed one, or else the latest.
+    async fn base_of(&mut self, state: &Releasing, run: &Run) -> Flow<Option<Arc<Revision>>> {
+        let Some(latest) = run
             .before
             .clone()
             .filter(|_| run.action() == Action::Upgrade)
         else {
+            return Continue(None);
+        };
+        let deployed = (state.observed.as_ref()).and_then(|seen| seen.earlier_deployed());
+        let earlier = match deployed.filter(|_| latest.facts().status != "deployed") {
+            Some(number) => self.read_revision(&run.command.name, number).await?,
+            None => None,
+        };
+        Continue(Some(
+            earlier.map_or(latest, |(revision, _)| Arc::new(revision)),
+        ))
+    }
+
+    /// `rendered` has those objects that the guard minds.
+    async fn writes_of(
+        &mut self,
+        run: &Run,
+        base: Option<&Revision>,
+        rendered: Vec<Object>,
+    ) -> Flow<Vec<guard::Step>> {
+        let (Some(wish), false) = (&run.wish, rendered.is_empty()) else {
             return Continue(Vec::new());
         };
-        let deployed = state
-            .observed
-            .as_ref()
-            .and_then(|seen| seen.earlier_deployed());
-        if let Some(number) = deployed.filter(|_| base.facts().status != "deployed") {
-            base = self
-                .read_revision(&run.command.name, number)
-                .await?
-                .map_or(base, Arc::new);
+        let (name, mut before) = (&run.command.name, Vec::new());
+        if let Some(base) = base {
+            let stored = self.read_revision(name, base.facts().version).await?;
+            before = stored.map(|(_, objects)| objects).unwrap_or_default();
         }
-        self.place_entries(&base.entries, &run.command.name.namespace)
+        let secrets = [&wish.values.secrets[..], &run.secrets].concat();
+        self.writes_between(name, (&before, &rendered), wish.inputs(), &secrets)
             .await
     }
 
-    async fn path_of(&self, entry: &Entry) -> Option<String> {
+    pub(super) async fn path_of(&self, entry: &Entry) -> Option<String> {
         let resource = self
             .shared
             .discovery
@@ -181,6 +215,7 @@ fn edit(
     release: &Release,
     unit: &Unit,
     screens: &[Screen],
+    minds_all: bool,
 ) -> Result<Edited, Diagnostic> {
     // Helm takes an answer of nothing for a failure.
     let mut edited = Edited {
@@ -194,7 +229,7 @@ fn edit(
     let objects = release
         .edits
         .apply(rendered, &plain.unwrap_or_default(), &unit.owner_labels)?;
-    'objects: for Object { mut value, .. } in objects {
+    'objects: for Object { mut value, origin } in objects {
         let entry = Entry::of(&value);
         edited.secrets.extend(desired::secret_values(&value));
         for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
@@ -207,6 +242,18 @@ fn edit(
                 edited.skipped.extend(entry);
                 continue 'objects;
             }
+        }
+        let is_minded = |entry: &Entry| {
+            let is_applied = !entry.is_hook()
+                || entry
+                    .events
+                    .iter()
+                    .any(|it| it.ends_with("-install") || it.ends_with("-upgrade"));
+            guard::is_safeguard(&entry.id) || minds_all && is_applied
+        };
+        if entry.as_ref().is_some_and(is_minded) {
+            let value = value.clone();
+            edited.objects.push(Object { value, origin });
         }
         edited.entries.extend(entry);
         edited.manifest.push_str(&render::helm::document(value));

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use manifest::{Digest, ObjectId};
 use tokio::time::Instant;
 
 use super::Releasing;
-use super::clearance::dropped;
+use super::clearance::{Intent, dropped};
 use super::wish::Wish;
 use crate::engine::Life;
+use crate::guard;
 use crate::helm::arguments::Command;
 use crate::helm::gateway::Clearance;
 use crate::helm::job::{Ending, Job, Order, Patience};
@@ -207,9 +209,9 @@ impl Pass<'_> {
         let release = &wish.release;
         self.await_retry(state)?;
         self.await_inputs(state).await?;
-        if !state.held.is_empty() {
-            self.clear(action, &release.name, &state.held).await?;
-            state.held.clear();
+        if let Some(intent) = &state.held {
+            self.clear(action, &release.name, intent).await?;
+            state.held = None;
         }
         let mut launch = Launch::of(
             action,
@@ -289,7 +291,7 @@ impl Pass<'_> {
         number: u32,
     ) -> Flow<Outcome> {
         let (release, name) = (&wish.release, &wish.release.name);
-        let (Some(target), Some(latest)) =
+        let (Some((target, mut objects)), Some(latest)) =
             (self.read_revision(name, number).await?, state.latest())
         else {
             return self.start_release(state, wish, Action::Upgrade).await;
@@ -299,9 +301,16 @@ impl Pass<'_> {
         let new_objects = self
             .absent_among(&after, release.rollback.cleans_up)
             .await?;
-        let clearance = self
-            .clear(Action::Rollback, name, &dropped(before, &after))
-            .await?;
+        // A freeze does not keep a failed release from going back to what was there before.
+        objects.retain(|it| ObjectId::of(&it.value).is_some_and(|id| guard::is_safeguard(&id)));
+        let intent = Intent {
+            deletes: dropped(before, &after),
+            writes: self
+                .writes_between(name, (&[], &objects), Digest::default(), &[])
+                .await?,
+            ..Intent::default()
+        };
+        let clearance = self.clear(Action::Rollback, name, &intent).await?;
         let mut launch = Launch::of(Action::Rollback, name, Some(&target), clearance);
         launch.command.server_side = release.rollback.server_side.unwrap_or(target.server_side);
         (launch.command.target, launch.new_objects) = (Some(number), new_objects);
@@ -330,8 +339,13 @@ impl Pass<'_> {
         if has_failed(&record.released) || has_failed(&record.remediated) {
             self.await_retry(state)?;
         }
-        let doomed = self.place_entries(&latest.entries, &name.namespace).await?;
-        let clearance = self.clear(Action::Uninstall, &name, &doomed).await?;
+        let intent = Intent {
+            deletes: self.place_entries(&latest.entries, &name.namespace).await?,
+            sequel: (!remedies && !self.unit.deleting)
+                .then(|| format!("then install the release {}", release.name)),
+            ..Intent::default()
+        };
+        let clearance = self.clear(Action::Uninstall, &name, &intent).await?;
         let mut launch = Launch::of(Action::Uninstall, &name, Some(&latest), clearance);
         launch.remedies = remedies;
         self.launch(state, release, launch).await

@@ -47,6 +47,18 @@ impl Wish {
         }
     }
 
+    /// Names all that the render is made from. The status shows each part anyway.
+    pub fn inputs(&self) -> manifest::Digest {
+        let digests = self.release.edit_digests.iter().chain([&self.chart_digest]);
+        let mut hasher = manifest::Hasher::default();
+        hasher.part(&self.chart.name).part(&self.chart.version);
+        hasher.part(&*self.revision).part(&self.values_digest);
+        for digest in digests {
+            hasher.part(digest.as_deref().unwrap_or_default());
+        }
+        hasher.finish()
+    }
+
     /// Whether the two would be one revision.
     pub fn releases_alike(&self, other: &Self) -> bool {
         (

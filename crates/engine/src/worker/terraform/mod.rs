@@ -7,7 +7,6 @@ mod outputs;
 mod probes;
 mod submit;
 mod teardown;
-pub mod whole;
 mod wish;
 
 use std::ops::ControlFlow::{Break, Continue};

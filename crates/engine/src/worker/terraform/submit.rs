@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::wish::Wish;
 use super::{Live, Purpose};
+use crate::guard::Whole;
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::terraform::decide::{self, Fate, Situation};
 use crate::terraform::job::Task;
 use crate::terraform::plan::{Change, Saved};
 use crate::terraform::store::{Bundle, Found, Kept, Memo};
 use crate::worker::pass::{Flow, Pass};
-use crate::worker::terraform::whole::Whole;
 
 pub struct Waiting {
     plan: Arc<Saved>,

@@ -8,6 +8,7 @@ mod charts;
 mod drift;
 mod generators;
 mod git_access;
+mod guard;
 mod helm;
 mod history;
 mod moves;

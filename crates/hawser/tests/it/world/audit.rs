@@ -20,6 +20,12 @@ impl Request {
             && !self.group.ends_with("fluxcd.io")
             && (&*self.resource, &*self.verb) != ("events", "create")
             && !self.is_history_write()
+            && !self.is_about_plan()
+    }
+
+    pub fn is_about_plan(&self) -> bool {
+        let is_ours = ["plans", "planpages", "approvals"].contains(&&*self.resource);
+        self.group == "hawser.dev" && is_ours
     }
 
     pub fn is_history_write(&self) -> bool {

@@ -22,18 +22,19 @@ pub fn api_version(kind: &str) -> String {
             "rbac.authorization.k8s.io/v1"
         }
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            "admissionregistration.k8s.io/v1"
-        }
+        "MutatingWebhookConfiguration"
+        | "ValidatingWebhookConfiguration"
+        | "ValidatingAdmissionPolicy"
+        | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "GitRepository" | "OCIRepository" | "Bucket" => "source.toolkit.fluxcd.io/v1",
         "HelmRepository" | "HelmChart" => "source.toolkit.fluxcd.io/v1",
         "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
         "ExternalArtifact" => "source.toolkit.fluxcd.io/v1",
         "ArtifactGenerator" => "source.extensions.fluxcd.io/v1beta1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
-        "History" => "hawser.dev/v1alpha1",
         "Workspace" | "ProviderConfig" | "ClusterProviderConfig" => "tf.m.upbound.io/v1beta1",
         "Terraform" => "infra.contrib.fluxcd.io/v1alpha2",
+        "Approval" | "Guard" | "History" | "Plan" | "PlanPage" => "hawser.dev/v1alpha1",
         own => return format!("{}.test.example/v1", own.to_lowercase()),
     }
     .to_owned()
@@ -42,7 +43,8 @@ pub fn api_version(kind: &str) -> String {
 pub fn is_namespaced(kind: &str) -> bool {
     !(kind.starts_with("Cluster")
         || kind.ends_with("Configuration")
-        || ["Namespace", "CustomResourceDefinition"].contains(&kind))
+        || kind.starts_with("ValidatingAdmission")
+        || ["Namespace", "CustomResourceDefinition", "Guard"].contains(&kind))
 }
 
 /// Lays `extra` over `base`, map by map.

@@ -4,6 +4,7 @@ mod audit;
 mod controller;
 mod kube;
 pub mod manifests;
+mod plans;
 pub mod webhook;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,262 @@
+//! Finds what else the cluster deletes when an object goes.
+//!
+//! It reads as the controller, since a tenant's rights must not blind the guard.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, stream};
+use manifest::{GroupKind, ObjectId};
+use serde_json::Value;
+
+use super::concerns::is_storage;
+use crate::cluster::{ApiError, Detail, Resource, Watch, WatchEvent};
+use crate::desired::is_built_in;
+use crate::driver::CONCURRENCY;
+use crate::engine::Shared;
+
+const DEFINITIONS: &str = "apiextensions.k8s.io";
+const MAX_ANCESTORS: usize = 32;
+/// They hold nothing that anyone would miss.
+const FLEETING: [&str; 4] = ["Event", "Endpoints", "Lease", "ControllerRevision"];
+
+#[derive(Clone)]
+pub struct Found {
+    pub id: ObjectId,
+    /// Its metadata only.
+    pub object: Value,
+}
+
+#[derive(Default)]
+pub struct Reach {
+    pub found: Vec<Found>,
+    /// The kinds that we may not list.
+    pub unseen: Vec<String>,
+}
+
+/// Remembers its answers, for one batch of deletions.
+pub struct Survey<'a> {
+    shared: &'a Shared,
+    served: Option<Vec<Resource>>,
+    /// By namespace: the claims and volumes that have owners, each with the UIDs of its ancestors.
+    owned_storage: HashMap<String, Vec<(Found, HashSet<String>)>>,
+    owners: HashMap<String, Vec<Value>>,
+}
+
+fn uid_of(object: &Value) -> String {
+    object["metadata"]["uid"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
+}
+
+fn owners_of(object: &Value) -> Vec<Value> {
+    object["metadata"]["ownerReferences"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default()
+}
+
+fn cluster_scoped(group: &str, kind: &str) -> Resource {
+    let plural = format!("{}s", kind.to_lowercase());
+    Resource {
+        namespaced: false,
+        ..Resource::namespaced(GroupKind::new(group, kind), "v1", &plural)
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            served: None,
+            owned_storage: HashMap::new(),
+            owners: HashMap::new(),
+        }
+    }
+
+    /// `object` is needed only if its kind is not built in.
+    pub async fn reach(
+        &mut self,
+        id: &ObjectId,
+        uid: &str,
+        object: &Value,
+    ) -> Result<Reach, ApiError> {
+        if id.kind.is("", "Namespace") {
+            let is_content = |it: &Resource| {
+                let is_fleeting = is_built_in(&it.kind) && FLEETING.contains(&&*it.kind.kind);
+                it.namespaced && !is_fleeting && &*it.kind.group != api::own::GROUP
+            };
+            return self.list_all(&id.name, is_content).await;
+        }
+        let defined = self.definitions_of(id, uid, object).await?;
+        let mut reach = Reach::default();
+        if !defined.is_empty() {
+            let is_defined =
+                |it: &Resource| defined.contains(&format!("{}.{}", it.plural, it.kind.group));
+            reach = self.list_all("", is_defined).await?;
+        }
+        let may_own = !is_storage(id) && (!id.namespace.is_empty() || !is_built_in(&id.kind));
+        if may_own || !reach.found.is_empty() {
+            let mut going: HashSet<String> =
+                reach.found.iter().map(|it| uid_of(&it.object)).collect();
+            going.insert(uid.to_owned());
+            let storage = self.owned_storage(&id.namespace).await?.iter();
+            let owned = storage.filter(|(_, ancestors)| !ancestors.is_disjoint(&going));
+            reach.found.extend(owned.map(|(found, _)| found.clone()));
+        }
+        Ok(reach)
+    }
+
+    /// The names of the CRDs that go with the object.
+    async fn definitions_of(
+        &mut self,
+        id: &ObjectId,
+        uid: &str,
+        object: &Value,
+    ) -> Result<HashSet<String>, ApiError> {
+        let mut names = HashSet::new();
+        if id.kind.is(DEFINITIONS, "CustomResourceDefinition") {
+            names.insert(id.name.to_string());
+        } else if id
+            .kind
+            .is("apiextensions.crossplane.io", "CompositeResourceDefinition")
+        {
+            let spec = &object["spec"];
+            let claims = spec["claimNames"]["plural"]
+                .as_str()
+                .zip(spec["group"].as_str());
+            names.extend(claims.map(|(plural, group)| format!("{plural}.{group}")));
+            names.insert(id.name.to_string());
+        } else if &*id.kind.group == "pkg.crossplane.io" {
+            // A package owns its revisions, and they own its definitions.
+            let definitions = cluster_scoped(DEFINITIONS, "CustomResourceDefinition");
+            for definition in list(self.shared, &definitions, "").await? {
+                if self.ancestors(&definition).await?.contains(uid) {
+                    names.insert(definition.id.name.to_string());
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    async fn list_all(
+        &mut self,
+        namespace: &str,
+        counts: impl Fn(&Resource) -> bool,
+    ) -> Result<Reach, ApiError> {
+        if self.served.is_none() {
+            self.served = Some(self.shared.discovery.deletable().await?);
+        }
+        let shared = self.shared;
+        let kinds = self.served.iter().flatten().filter(|it| counts(it));
+        let lists: Vec<_> = kinds
+            .map(|resource| async move { (resource, list(shared, resource, namespace).await) })
+            .collect();
+        let lists: Vec<_> = stream::iter(lists).buffered(CONCURRENCY).collect().await;
+        let mut reach = Reach::default();
+        for (resource, listed) in lists {
+            match listed {
+                Ok(found) => reach.found.extend(found),
+                Err(error) if error.is_not_found() => {}
+                Err(error) if error.is_forbidden() => {
+                    reach.unseen.push(resource.plural.to_string())
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(reach)
+    }
+
+    async fn owned_storage(
+        &mut self,
+        namespace: &str,
+    ) -> Result<&[(Found, HashSet<String>)], ApiError> {
+        if !self.owned_storage.contains_key(namespace) {
+            let claims = Resource {
+                namespaced: true,
+                ..cluster_scoped("", "PersistentVolumeClaim")
+            };
+            let volumes = namespace
+                .is_empty()
+                .then(|| cluster_scoped("", "PersistentVolume"));
+            let mut owned = Vec::new();
+            for resource in [Some(claims), volumes].into_iter().flatten() {
+                let listed = match list(self.shared, &resource, namespace).await {
+                    // A controller that may not see storage must still be able to prune.
+                    Err(error) if error.is_forbidden() => Vec::new(),
+                    listed => listed?,
+                };
+                for found in listed {
+                    let ancestors = self.ancestors(&found).await?;
+                    owned.extend((!ancestors.is_empty()).then_some((found, ancestors)));
+                }
+            }
+            self.owned_storage.insert(namespace.to_owned(), owned);
+        }
+        Ok(&self.owned_storage[namespace])
+    }
+
+    async fn ancestors(&mut self, of: &Found) -> Result<HashSet<String>, ApiError> {
+        let (mut ancestors, mut pending) = (HashSet::new(), owners_of(&of.object));
+        while let Some(owner) = pending.pop().filter(|_| ancestors.len() < MAX_ANCESTORS) {
+            let text = |field: &str| owner[field].as_str().unwrap_or_default();
+            if !ancestors.insert(text("uid").to_owned()) {
+                continue;
+            }
+            if !self.owners.contains_key(text("uid")) {
+                let (kind, version) = GroupKind::with_version(text("apiVersion"), text("kind"));
+                let resource = self.shared.discovery.at_any_version(&kind, version).await?;
+                let id = ObjectId::new(kind, &of.id.namespace, text("name"));
+                let read = match resource {
+                    Some(resource) => self.shared.api.get(&resource.path(&id)).await,
+                    None => Ok(None),
+                };
+                let object = match read {
+                    Err(error) if error.is_forbidden() => None,
+                    read => read?,
+                };
+                let owners = owners_of(&object.unwrap_or_default());
+                self.owners.insert(text("uid").to_owned(), owners);
+            }
+            pending.extend(self.owners[text("uid")].iter().cloned());
+        }
+        Ok(ancestors)
+    }
+}
+
+/// Leaves out what is being deleted anyway.
+async fn list(
+    shared: &Shared,
+    resource: &Resource,
+    namespace: &str,
+) -> Result<Vec<Found>, ApiError> {
+    let listing = Watch {
+        api: shared.api.clone(),
+        path: resource.collection_path(namespace),
+        detail: Detail::Metadata,
+        page_size: 500,
+    };
+    let mut found = Vec::new();
+    let mut take = |event: WatchEvent<'_>| {
+        let WatchEvent::Listed(raw) = event else {
+            return;
+        };
+        let mut object: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+            return;
+        };
+        metadata.shift_remove("managedFields");
+        let text = |field: &str| {
+            metadata
+                .get(field)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
+        let id = ObjectId::new(resource.kind.clone(), text("namespace"), text("name"));
+        if text("deletionTimestamp").is_empty() {
+            found.push(Found { id, object });
+        }
+    };
+    listing.list(&mut take).await?;
+    Ok(found)
+}
