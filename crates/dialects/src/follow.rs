@@ -17,6 +17,9 @@ pub trait Kind: Send + 'static {
     /// Whether the status is an input, written by someone else.
     const READS_STATUS: bool = false;
 
+    /// Whether most clusters do without the kind, so that its absence is not worth a warning.
+    const IS_OPTIONAL: bool = false;
+
     fn resource(&self) -> Resource;
 
     fn start(&self, id: &ObjectId, object: Value) -> Self::Handler;
@@ -78,6 +81,7 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
             WatchEvent::ListEnded => {
                 let listed = std::mem::take(&mut follower.listed);
                 follower.handlers.retain(|id, _| listed.contains(id));
+                engine.set_served(&follower.resource.kind, true);
                 let _ = loaded.take().map(|loaded| loaded.send(()));
             }
             WatchEvent::Changed(raw) => drop(follower.take(raw)),
@@ -86,12 +90,20 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
                     follower.handlers.remove(&id);
                 }
             }
-            WatchEvent::Resumed => last_error = None,
+            WatchEvent::Resumed => {
+                last_error = None;
+                engine.set_served(&follower.resource.kind, true);
+            }
             WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
                 let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
                 let hint = error.is_not_found().then_some(advice);
                 let kind = &*follower.resource.kind.kind;
-                tracing::warn!(%kind, %error, hint, "cannot watch");
+                if K::IS_OPTIONAL && matches!(error.code, 403 | 404) {
+                    tracing::debug!(%kind, %error, "not served");
+                    engine.set_served(&follower.resource.kind, false);
+                } else {
+                    tracing::warn!(%kind, %error, hint, "cannot watch");
+                }
                 if matches!(error.code, 403 | 404) && !api::ESSENTIAL_KINDS.contains(&kind) {
                     let _ = loaded.take().map(|loaded| loaded.send(()));
                 }

@@ -6,6 +6,7 @@ mod follow;
 mod key_service;
 mod remotes;
 mod spec;
+pub mod terraform;
 mod units;
 mod writer;
 
@@ -24,6 +25,8 @@ use units::Units;
 pub struct Options {
     /// `None` leaves Flux's resources alone.
     pub flux: Option<flux::Settings>,
+    pub terraform: terraform::Settings,
+    pub terraform_runs: engine::terraform::Runs,
     pub git: source::Git,
     pub helm: engine::helm::Options,
     pub remote_bases: bool,
@@ -51,6 +54,8 @@ impl Controller {
     pub fn start(client: kube::Client, options: Options) -> Self {
         let Options {
             flux,
+            terraform,
+            terraform_runs,
             git,
             helm,
             remote_bases,
@@ -68,9 +73,11 @@ impl Controller {
         if flux.is_some() {
             screens.insert(0, Arc::new(flux::screen));
         }
+        let of_terraform = Arc::new(terraform::conventions(&terraform));
         let conventions = flux
             .iter()
             .flat_map(|(conventions, _)| conventions.clone())
+            .chain([of_terraform.clone()])
             .collect();
         let namespace = namespace.map(Arc::from);
         let engine = Engine::new(
@@ -78,7 +85,7 @@ impl Controller {
             engine::Options {
                 fetcher: remote_bases.then(|| remotes::fetcher(git.clone())),
                 helm: Some(helm),
-                terraform: engine::terraform::Runs::default(),
+                terraform: terraform_runs,
                 key_service: Some(Arc::new(key_service::SopsProgram::default())),
                 conventions,
                 screens,
@@ -125,6 +132,7 @@ impl Controller {
             let units = Units::<HelmReleases>::new(&engine, kind, &of_helm, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
         }
+        terraform::start(&engine, &of_terraform, &terraform, &mut tasks, loaded);
         let (is_ready, ready) = watch::channel(false);
         let (starting, known) = (engine.clone(), artifacts.clone());
         tasks.spawn(async move {

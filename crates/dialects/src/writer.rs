@@ -15,6 +15,10 @@ pub struct Author {
     pub component: &'static str,
     pub field_manager: &'static str,
     pub finalizer: &'static str,
+    /// Set to the resource's name along with the finalizer, unless it has a value.
+    pub name_annotation: Option<&'static str>,
+    /// The beginning of other finalizers of the peer's, which go with ours.
+    pub leftover_finalizers: Option<&'static str>,
 }
 
 pub struct Event {
@@ -34,6 +38,7 @@ pub struct Writer {
     /// As of our last read or write. Others' writes in between show as a conflict.
     version: Value,
     finalizers: Vec<Value>,
+    missing_annotation: Option<&'static str>,
 }
 
 impl Writer {
@@ -52,12 +57,16 @@ impl Writer {
             uid: object["metadata"]["uid"].clone(),
             version: Value::Null,
             finalizers: Vec::new(),
+            missing_annotation: None,
         };
         writer.note(object);
         writer
     }
 
-    fn note(&mut self, object: &Value) {
+    pub fn note(&mut self, object: &Value) {
+        let annotations = &object["metadata"]["annotations"];
+        self.missing_annotation =
+            (self.author.name_annotation).filter(|key| annotations[key].is_null());
         self.version = object["metadata"]["resourceVersion"].clone();
         self.finalizers = object["metadata"]["finalizers"]
             .as_array()
@@ -87,9 +96,16 @@ impl Writer {
         let mut tries = 1;
         while self.has_finalizer() != present {
             let mut finalizers = self.finalizers.clone();
-            finalizers.retain(|finalizer| finalizer != self.author.finalizer);
+            let leftovers = self.author.leftover_finalizers.filter(|_| !present);
+            finalizers.retain(|finalizer| {
+                let name = finalizer.as_str().unwrap_or_default();
+                name != self.author.finalizer && !leftovers.is_some_and(|it| name.starts_with(it))
+            });
             finalizers.extend(present.then(|| self.author.finalizer.into()));
-            let metadata = json!({"resourceVersion": self.version, "finalizers": finalizers});
+            let mut metadata = json!({"resourceVersion": self.version, "finalizers": finalizers});
+            if let Some(key) = self.missing_annotation.filter(|_| present) {
+                metadata["annotations"][key] = json!(self.id.name);
+            }
             match self.patch("", json!({"metadata": metadata})).await {
                 Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {
                     tries += 1;
@@ -177,7 +193,13 @@ impl Writer {
             "lastTimestamp": now(),
             "count": 1,
         });
-        let path = format!("/api/v1/namespaces/{namespace}/events");
+        // The server takes the events of a cluster-scoped object only there.
+        let home = if namespace.is_empty() {
+            "default"
+        } else {
+            namespace
+        };
+        let path = format!("/api/v1/namespaces/{home}/events");
         if let Err(error) = self.api.post(&path, body.to_string().into_bytes()).await {
             tracing::debug!(resource = %self.id, %error, "cannot record an event");
         }

@@ -212,6 +212,11 @@ impl Engine {
         self.0.graph.lock().publish(source, state);
     }
 
+    /// Says whether a kind of unit is being followed. Nobody waits to hear of one that is not.
+    pub fn set_served(&self, kind: &GroupKind, served: bool) {
+        self.0.graph.lock().set_served(kind, served);
+    }
+
     /// Follows a Secret or ConfigMap, and notifies `waker` when it changes.
     pub fn watch_config(&self, id: &ObjectId, waker: &Arc<Notify>) -> ConfigWatch {
         self.0.live.watch_config(id, waker)

@@ -78,6 +78,8 @@ pub struct Policy {
     /// Recreate an object when an immutable field changes.
     pub force: bool,
     pub teardown: Teardown,
+    /// The teardown also waits for units of its kind that need it and are not being deleted.
+    pub outlives_dependants: bool,
     pub wait: Wait,
     pub health_rules: Vec<KindRule>,
     /// Fail as soon as an awaited object has failed, and not only at the timeout.

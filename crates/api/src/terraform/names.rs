@@ -26,6 +26,8 @@ pub const INFRA_GROUP: &str = "infra.contrib.fluxcd.io";
 pub const TERRAFORM_FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
 /// With a dependant's name after it, a finalizer that tofu-controller puts on the dependency.
 pub const DEPENDENCY_OF: &str = "tf.dependency.of.";
+/// The reason of a Terraform's Ready condition while a plan waits.
+pub const PLANNED_WITH_CHANGES: &str = "TerraformPlannedWithChanges";
 pub const BREAK_THE_GLASS: &str = "break-the-glass.tf-controller/requestedAt";
 
 pub fn is_workspace(kind: &GroupKind) -> bool {

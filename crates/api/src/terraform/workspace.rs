@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
+use manifest::{GroupKind, ObjectId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::flux::names::SOURCE_GROUP;
 use crate::{Condition, is_default};
 
 /// A Terraform module, and how to keep it applied.
@@ -68,6 +70,16 @@ pub struct WorkspaceSpec {
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, Value>,
+}
+
+/// The source that a module of the form `KIND::NAMESPACE/NAME` names.
+pub fn flux_module(module: &str) -> Option<ObjectId> {
+    let (word, rest) = module.split_once("::")?;
+    let (namespace, name) = rest.split_once('/')?;
+    let mut kinds = ["GitRepository", "OCIRepository"].into_iter();
+    let kind = kinds.find(|kind| kind.eq_ignore_ascii_case(word))?;
+    (!namespace.is_empty() && !name.is_empty())
+        .then(|| ObjectId::new(GroupKind::new(SOURCE_GROUP, kind), namespace, name))
 }
 
 fn policies(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use engine::{Change, Conventions, Ledger, Outcome, Report, SaveError, Unit};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::conditions::{inventory, is_progressing};
-use super::{UnitKind, read_status};
+use super::{Context, UnitKind, read_status};
 use crate::writer::Writer;
 
 const CONFLICT_TRIES: usize = 5;
@@ -16,6 +17,7 @@ const CONFLICT_TRIES: usize = 5;
 pub struct StatusLedger<K: UnitKind> {
     writer: Writer,
     conventions: Arc<Conventions>,
+    facts: Arc<Mutex<K::Facts>>,
     status: K::Status,
     /// The server refuses a new finalizer on a resource that is being deleted.
     deleting: bool,
@@ -33,8 +35,14 @@ impl<K: UnitKind> Ledger for StatusLedger<K> {
 }
 
 impl<K: UnitKind> StatusLedger<K> {
-    pub fn new(writer: Writer, status: K::Status, unit: &Unit) -> Self {
+    pub fn new(
+        writer: Writer,
+        status: K::Status,
+        unit: &Unit,
+        facts: &Arc<Mutex<K::Facts>>,
+    ) -> Self {
         Self {
+            facts: facts.clone(),
             writer,
             status,
             conventions: unit.conventions.clone(),
@@ -61,7 +69,12 @@ impl<K: UnitKind> StatusLedger<K> {
             .map_or(Duration::ZERO, |since| since.elapsed());
         let mut tries = 1;
         let next = loop {
-            let next = K::next(&self.status, report, took, &self.conventions);
+            let context = Context {
+                took,
+                conventions: &self.conventions,
+                facts: self.facts.lock().clone(),
+            };
+            let next = K::next(&self.status, report, &context);
             let exclusive = K::inventory(&next) != K::inventory(&self.status);
             match self
                 .writer

@@ -12,6 +12,7 @@ use engine::{
 };
 use ledger::StatusLedger;
 use manifest::ObjectId;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -21,11 +22,14 @@ use crate::spec::{INVALID_SPEC, requested_at};
 use crate::writer::{Author, Event, Writer};
 
 /// One kind of unit. None of it has a client.
-pub trait UnitKind: Send + 'static {
+pub trait UnitKind: Sized + Send + 'static {
+    /// What the status needs to know of the resource, and a report does not say.
+    type Facts: Clone + Default + Send + Sync;
     type Settings: Clone + Send + Sync;
     type Status: Serialize + DeserializeOwned + Default + Send + Sync;
 
     const AUTHOR: Author;
+    const IS_OPTIONAL: bool = false;
 
     fn lower(
         id: &ObjectId,
@@ -45,13 +49,12 @@ pub trait UnitKind: Send + 'static {
 
     fn stored(status: &Self::Status, unit: &Unit) -> Stored;
 
-    /// Equal to `before` if the report says nothing new. `took` is the time since the work began.
-    fn next(
-        before: &Self::Status,
-        report: &Report,
-        took: Duration,
-        conventions: &Conventions,
-    ) -> Self::Status;
+    fn facts(_: &Value) -> Self::Facts {
+        Self::Facts::default()
+    }
+
+    /// Equal to `before` if the report says nothing new.
+    fn next(before: &Self::Status, report: &Report, context: &Context<'_, Self>) -> Self::Status;
 
     /// Only for what is new.
     fn events(
@@ -60,6 +63,13 @@ pub trait UnitKind: Send + 'static {
         report: &Report,
         changes: &[Change],
     ) -> Vec<Event>;
+}
+
+pub struct Context<'a, K: UnitKind> {
+    /// The time since the work began.
+    pub took: Duration,
+    pub conventions: &'a Conventions,
+    pub facts: K::Facts,
 }
 
 /// A status that does not parse as a whole still gives its inventory.
@@ -129,29 +139,39 @@ impl<K: UnitKind> Units<K> {
     }
 }
 
+pub struct Served<K: UnitKind> {
+    handle: UnitHandle,
+    facts: Arc<Mutex<K::Facts>>,
+}
+
 impl<K: UnitKind> Kind for Units<K> {
-    type Handler = UnitHandle;
+    type Handler = Served<K>;
+
+    const IS_OPTIONAL: bool = K::IS_OPTIONAL;
 
     fn resource(&self) -> Resource {
         self.resource.clone()
     }
 
-    fn start(&self, id: &ObjectId, object: Value) -> UnitHandle {
+    fn start(&self, id: &ObjectId, object: Value) -> Served<K> {
         let unit = K::lower(id, &object, &self.conventions, &self.settings);
         let status = read_status::<K>(&object);
         let mut stored = K::stored(&status, &unit);
         stored.troubles = crate::conditions::troubles(&object);
-        let ledger = StatusLedger::<K>::new(self.writer(id, &object), status, &unit);
-        self.engine.add(unit, stored, Box::new(ledger))
+        let facts = Arc::new(Mutex::new(K::facts(&object)));
+        let ledger = StatusLedger::<K>::new(self.writer(id, &object), status, &unit, &facts);
+        let handle = self.engine.add(unit, stored, Box::new(ledger));
+        Served { handle, facts }
     }
 
-    fn update(&self, handle: &mut UnitHandle, id: &ObjectId, object: Value) {
+    fn update(&self, served: &mut Served<K>, id: &ObjectId, object: Value) {
         let unit = K::lower(id, &object, &self.conventions, &self.settings);
         let mut writer = self.writer(id, &object);
         // `kubectl replace` drops the finalizer, and a deletion would then leave the objects.
         if !unit.deleting && !writer.has_finalizer() && K::has_begun(&object) {
             tokio::spawn(async move { writer.set_finalizer(true).await.is_ok() });
         }
-        handle.update(unit);
+        *served.facts.lock() = K::facts(&object);
+        served.handle.update(unit);
     }
 }

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use api::own::history::Commit;
-use manifest::{Digest, ObjectId, Tree};
+use manifest::{Digest, GroupKind, ObjectId, Tree};
 pub use order::{Dependant, Needs};
 pub use ownership::Fate;
 use ownership::Parties;
@@ -107,6 +107,8 @@ pub struct Graph {
     by_source: HashMap<ObjectId, HashSet<ObjectId>>,
     /// The units that have not tried to render yet, so that anything may be theirs.
     newcomers: HashSet<ObjectId>,
+    /// Kinds of unit that are left to another controller for now.
+    unserved: HashSet<GroupKind>,
     parties: HashMap<ObjectId, Parties>,
     /// Who waits for a change in each unit. It need not exist yet.
     waiting: HashMap<ObjectId, HashSet<ObjectId>>,
@@ -225,6 +227,17 @@ impl Graph {
                     .iter()
                     .all(|(id, child)| !self.is_in_transit(id, *child))
         })
+    }
+
+    pub fn set_served(&mut self, kind: &GroupKind, served: bool) {
+        if served {
+            self.unserved.remove(kind);
+        } else if self.unserved.insert(kind.clone()) {
+            let awaited = self.waiting.keys().filter(|id| id.kind == *kind);
+            for id in awaited.cloned().collect::<Vec<_>>() {
+                self.announce(&id);
+            }
+        }
     }
 
     pub fn ask_for_retries(&mut self) {

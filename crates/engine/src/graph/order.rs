@@ -108,15 +108,18 @@ impl Graph {
         None
     }
 
-    /// A dependant that is leaving too, and so goes first.
+    /// A dependant that is leaving too, or that the unit must outlive, and so goes first.
     pub fn leaving_dependant(&mut self, id: &ObjectId) -> Option<Dependant> {
+        let outlives =
+            (self.nodes.get(id)).is_some_and(|node| node.unit.policy.outlives_dependants);
         let dependants = self
             .nodes
             .values()
             .filter(|node| node.unit.needs.contains(id));
         let (descendant, first) = dependants
             .map(|node| &node.unit.id)
-            .filter(|other| self.is_leaving(other) && self.path_between(id, other).is_none())
+            .filter(|other| self.is_leaving(other) || outlives && other.kind == id.kind)
+            .filter(|other| self.path_between(id, other).is_none())
             .filter(|other| !self.descends_from(id, other))
             .map(|other| (self.descends_from(other, id), other.clone()))
             .min()?;

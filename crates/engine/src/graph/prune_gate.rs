@@ -219,8 +219,9 @@ impl Graph {
         let Child::Applied { generation } = child else {
             return false;
         };
-        self.nodes
-            .get(id)
-            .is_none_or(|node| node.unit.generation < generation)
+        match self.nodes.get(id) {
+            Some(node) => node.unit.generation < generation,
+            None => !self.unserved.contains(&id.kind),
+        }
     }
 }

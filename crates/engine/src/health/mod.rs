@@ -30,6 +30,11 @@ pub fn assess(object: &Value) -> Health {
     if (group, kind) == ("batch", "Job") {
         return workloads::job(object);
     }
+    if kind == "Workspace"
+        && ["tf.upbound.io", "tf.m.upbound.io", "tf.crossplane.io"].contains(&group)
+    {
+        return builtin::workspace(object);
+    }
     if let Some(health) = common_rules(object) {
         return health;
     }

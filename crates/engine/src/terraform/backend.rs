@@ -234,6 +234,11 @@ impl Question<'_> {
         };
         let is_allowed = self.workspace.state.any_namespace
             || ["", &home.namespace].contains(&&*self.unit.namespace)
+            || self
+                .workspace
+                .state
+                .other_namespaces
+                .contains(&home.namespace)
             || home.namespace == self.own_namespace();
         let is_name = |text: &str| {
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

@@ -1,6 +1,6 @@
 //! Decides whether to plan, and what becomes of a plan with changes. It has no client and no clock.
 
-use super::{Consent, Mode, Workspace};
+use super::{Mode, Workspace};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts {
@@ -70,6 +70,8 @@ pub struct Situation {
     pub is_deleting: bool,
     pub is_state_empty: bool,
     pub is_state_lost: bool,
+    /// The spec has the plan's name, or its beginning.
+    pub is_named: bool,
 }
 
 pub fn fate(workspace: &Workspace, situation: Situation) -> Fate {
@@ -80,25 +82,28 @@ pub fn fate(workspace: &Workspace, situation: Situation) -> Fate {
         _ if situation.is_deleting => Fate::Submit { manual: false },
         _ if situation.is_state_empty && limits.no_create => Fate::ReportAbsence,
         _ if !situation.is_state_empty && limits.no_update => Fate::Leave,
-        Mode::Manual(_) => Fate::Submit { manual: true },
-        Mode::Automatic => Fate::Submit {
+        Mode::Manual(_) if !situation.is_named => Fate::Submit { manual: true },
+        Mode::Manual(_) | Mode::Automatic => Fate::Submit {
             manual: situation.is_state_lost,
         },
     }
 }
 
-/// Who approves the plan of this id, if the spec does.
-pub fn consent(mode: &Mode, id: &str) -> Option<String> {
-    let Mode::Manual(Some(consent)) = mode else {
-        return None;
-    };
-    let names_it = consent.id.len() >= Consent::SHORTEST && id.starts_with(&consent.id);
-    names_it.then(|| consent.by.clone())
+pub fn is_named(mode: &Mode, name: &str) -> bool {
+    matches!(mode, Mode::Manual(Some(consent)) if name.starts_with(&consent.prefix))
+}
+
+/// Who approves the plan of this name, if the spec does.
+pub fn consent(mode: &Mode, name: &str) -> Option<String> {
+    match mode {
+        Mode::Manual(Some(consent)) if consent.prefix == name => Some(consent.by.clone()),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Limits;
+    use super::super::{Consent, Limits};
     use super::*;
 
     #[test]
@@ -235,15 +240,17 @@ mod tests {
 
     #[test]
     fn consent_names_one_plan() {
-        for (id, want) in [
-            ("0123456", true),
-            ("012345", false),
-            ("", false),
-            ("1123456", false),
+        let name = "plan-main-0123456789";
+        for (prefix, named, consents) in [
+            (name, true, true),
+            ("plan-main-012345678", true, false),
+            ("plan-main", true, false),
+            ("plan-main-1", false, false),
         ] {
-            let (id, by) = (id.to_owned(), "spec".to_owned());
-            let mode = Mode::Manual(Some(Consent { id, by }));
-            assert_eq!(consent(&mode, "0123456789").is_some(), want);
+            let (prefix, by) = (prefix.to_owned(), "spec".to_owned());
+            let mode = Mode::Manual(Some(Consent { prefix, by }));
+            assert_eq!(is_named(&mode, name), named);
+            assert_eq!(consent(&mode, name).is_some(), consents);
         }
     }
 }

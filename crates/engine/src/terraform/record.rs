@@ -72,6 +72,17 @@ pub struct Plan {
     pub corrects_drift: bool,
 }
 
+impl Plan {
+    /// Such as `plan-main-3f9a1c07be`, with the branch or tag if the revision has one.
+    pub fn name(&self) -> String {
+        let digits = self.id.get(..10).unwrap_or(&self.id);
+        match self.revision.rsplit_once('@') {
+            Some((reference, _)) => format!("plan-{reference}-{digits}"),
+            None => format!("plan-{digits}"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {

@@ -20,6 +20,8 @@ pub struct Workspace {
     pub path: String,
     /// Written over the module's own files, in order.
     pub files: Vec<File>,
+    /// Names that stall the unit if the root module of its source has them, each with the message.
+    pub refused_files: Vec<(String, String)>,
     /// Merged in order into `generated.auto.tfvars.json`.
     pub values: Vec<Values>,
     /// As on the command line: they win over `values`, and the later over the earlier.
@@ -174,6 +176,8 @@ pub struct State {
     pub overrides_module: bool,
     /// A `kubernetes` backend of the user's may name another namespace than the unit's.
     pub any_namespace: bool,
+    /// It may name one of these in any case.
+    pub other_namespaces: Vec<String>,
     /// As `-backend-config`, in order.
     pub settings: Vec<Setting>,
     /// Someone has applied the workspace before us, so an empty state is a lost one.
@@ -230,14 +234,11 @@ pub enum Mode {
 /// The spec itself approves one plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Consent {
-    /// The first hex digits of the plan's id. Fewer than [`Consent::SHORTEST`] name no plan.
-    pub id: String,
+    /// A plan's [name](super::Plan::name). Its mere beginning could fit other plans too, so those
+    /// that it fits need no approval of their own, and still wait for the guard.
+    pub prefix: String,
     /// For the history, such as `spec.approvePlan`.
     pub by: String,
-}
-
-impl Consent {
-    pub const SHORTEST: usize = 7;
 }
 
 /// What may not be done to the workspace as a whole. Such a plan is reported and not applied.

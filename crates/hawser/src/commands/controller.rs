@@ -72,6 +72,8 @@ pub async fn run(args: Args) -> Result<Exit> {
         retention: args.records.retention(),
         guard: args.guard.options(),
         flux,
+        terraform: args.dialects.terraform(false)?,
+        terraform_runs: args.dialects.terraform.runs(&state_dir)?,
         helm: args.dialects.helm(&state_dir)?,
         git: source::Git::new(source::GitOptions {
             state_dir,

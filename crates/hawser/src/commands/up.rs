@@ -22,6 +22,9 @@ use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
 use crate::up::{Origin, install, progress, verdict};
 
+const NO_TERRAFORM: &str =
+    "Terraform is not run: it changes things outside the cluster, and --allow-external is not set";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A directory, whose uncommitted edits count, or a Git URL
@@ -44,7 +47,7 @@ pub struct Args {
     #[arg(long, default_value = "5m", value_name = "DURATION", requires = "once")]
     timeout: api::Duration,
 
-    /// Let the repository reach things outside the local cluster
+    /// Let the repository reach things outside the cluster: run its Terraform, call its webhooks
     #[arg(long)]
     allow_external: bool,
 
@@ -143,6 +146,11 @@ impl Session {
             None => origin.default_data_dir()?,
         };
         origin.hide(&data_dir)?;
+        let terraform = args.dialects.terraform(args.context.is_none())?;
+        let terraform_runs = match args.allow_external {
+            true => args.dialects.terraform.runs(&data_dir.join("state"))?,
+            false => engine::terraform::Runs::Refused(NO_TERRAFORM.to_owned()),
+        };
         let listener = match &args.listen {
             Some(address) => Some(http::bind(address).await?),
             None => None,
@@ -178,6 +186,8 @@ impl Session {
             retention: args.records.retention(),
             guard: args.guard.options(),
             flux: Some(flux),
+            terraform,
+            terraform_runs,
             helm: args.dialects.helm(&data_dir.join("state"))?,
             git: origin.git(data_dir.join("state")),
             remote_bases: !args.dialects.no_remote_bases,

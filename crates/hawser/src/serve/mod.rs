@@ -4,12 +4,14 @@ pub mod guard;
 pub mod http;
 pub mod logs;
 pub mod records;
+mod terraform;
 
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use dialects::flux;
+use dialects::terraform::Serve;
 use manifest::{GroupKind, ObjectId};
 
 use crate::commands::{Dialect, post_render};
@@ -74,6 +76,9 @@ pub struct DialectArgs {
         value_name = "N"
     )]
     helm_waiting: NonZeroU16,
+
+    #[command(flatten)]
+    pub terraform: terraform::TerraformArgs,
 }
 
 impl DialectArgs {
@@ -93,6 +98,20 @@ impl DialectArgs {
                 .map_or((cores + 1).min(4), |given| given.get().into()),
             waiting: self.helm_waiting.get().into(),
         })
+    }
+
+    /// In a `simulated` cluster no peer can be running.
+    pub fn terraform(&self, simulated: bool) -> Result<dialects::terraform::Settings> {
+        let serve = |dialect| match (self.dialects.is_empty(), self.dialects.contains(&dialect)) {
+            (false, false) => Serve::No,
+            _ if simulated => Serve::Always,
+            (true, _) => Serve::IfPeerIsAbsent,
+            (false, true) => Serve::UnlessPeerIsSeen,
+        };
+        (self.terraform).settings(
+            serve(Dialect::ProviderTerraform),
+            serve(Dialect::TofuController),
+        )
     }
 
     pub fn flux(&self) -> Result<Option<flux::Settings>> {

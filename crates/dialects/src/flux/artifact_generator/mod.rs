@@ -54,6 +54,8 @@ impl SourceKind for ArtifactGenerators {
         component: "source-watcher",
         field_manager: "source-watcher",
         finalizer: "source.extensions.fluxcd.io/finalizer",
+        name_annotation: None,
+        leftover_finalizers: None,
     };
     const REVISION_FIELD: Option<&str> = Some("observedSourcesDigest");
 

@@ -7,7 +7,6 @@ mod record;
 mod status;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::flux::names::{DISABLED, DRIFT_DETECTION, FINALIZER, HELM_GROUP};
 use api::flux::{HelmReleaseStatus as Status, Inventory};
@@ -17,7 +16,7 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use super::Settings;
-use crate::units::UnitKind;
+use crate::units::{Context, UnitKind};
 use crate::writer::{Author, Event};
 
 const CONTROLLER: &str = "helm-controller";
@@ -37,6 +36,7 @@ impl HelmReleases {
 }
 
 impl UnitKind for HelmReleases {
+    type Facts = ();
     type Settings = Settings;
     type Status = Status;
 
@@ -44,6 +44,8 @@ impl UnitKind for HelmReleases {
         component: CONTROLLER,
         field_manager: CONTROLLER,
         finalizer: FINALIZER,
+        name_annotation: None,
+        leftover_finalizers: None,
     };
 
     fn lower(
@@ -63,8 +65,8 @@ impl UnitKind for HelmReleases {
         status::stored(status, unit)
     }
 
-    fn next(before: &Status, report: &Report, _: Duration, conventions: &Conventions) -> Status {
-        status::next(before, report, conventions)
+    fn next(before: &Status, report: &Report, context: &Context<'_, Self>) -> Status {
+        status::next(before, report, context.conventions)
     }
 
     fn events(before: &Status, after: &Status, report: &Report, changes: &[Change]) -> Vec<Event> {

@@ -142,6 +142,7 @@ fn policy(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Polic
             () if spec.health_checks.is_empty() => Wait::Nothing,
             () => Wait::Listed(checks.collect()),
         },
+        outlives_dependants: false,
         fail_fast: settings.fail_fast,
         health_rules: Vec::new(),
     }

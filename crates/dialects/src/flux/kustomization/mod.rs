@@ -5,7 +5,6 @@ mod lower;
 mod status;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::flux::names::{FIELD_MANAGER, FINALIZER, KUSTOMIZE_GROUP, STATUS_FIELD_MANAGER};
 use api::flux::{Inventory, KustomizationStatus as Status};
@@ -15,7 +14,7 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use super::Settings;
-use crate::units::UnitKind;
+use crate::units::{Context, UnitKind};
 use crate::writer::{Author, Event};
 
 pub struct Kustomizations;
@@ -31,6 +30,7 @@ impl Kustomizations {
 }
 
 impl UnitKind for Kustomizations {
+    type Facts = ();
     type Settings = Settings;
     type Status = Status;
 
@@ -38,6 +38,8 @@ impl UnitKind for Kustomizations {
         component: FIELD_MANAGER,
         field_manager: STATUS_FIELD_MANAGER,
         finalizer: FINALIZER,
+        name_annotation: None,
+        leftover_finalizers: None,
     };
 
     fn lower(
@@ -57,8 +59,8 @@ impl UnitKind for Kustomizations {
         status::stored(status)
     }
 
-    fn next(before: &Status, report: &Report, took: Duration, conventions: &Conventions) -> Status {
-        status::next(before, report, took, conventions)
+    fn next(before: &Status, report: &Report, context: &Context<'_, Self>) -> Status {
+        status::next(before, report, context.took, context.conventions)
     }
 
     fn events(before: &Status, after: &Status, report: &Report, changes: &[Change]) -> Vec<Event> {

@@ -36,6 +36,8 @@ const AUTHOR: Author = Author {
     component: "source-controller",
     field_manager: "source-controller",
     finalizer: FINALIZER,
+    name_annotation: None,
+    leftover_finalizers: None,
 };
 
 /// The usual [`Content::link`].

@@ -98,12 +98,13 @@ impl Pass<'_> {
             is_deleting: self.unit.deleting,
             is_state_empty: memo.is_empty,
             is_state_lost: memo.is_state_lost(),
+            is_named: decide::is_named(&workspace.mode, &pending.name()),
         };
         let fate = decide::fate(workspace, situation);
         let verdict = match fate {
             Fate::Submit { manual } => {
                 waiting.whole.manual = manual;
-                waiting.whole.consent = decide::consent(&workspace.mode, &pending.id);
+                waiting.whole.consent = decide::consent(&workspace.mode, &pending.name());
                 self.submit_whole(&waiting.whole).await.map_continue(Some)
             }
             Fate::Leave => Continue(None),

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use manifest::tree::join;
 use manifest::{Digest, Tree};
 use tokio::sync::Notify;
 
@@ -167,6 +168,14 @@ fn gather(
         Fault::Spec(stall) => Outcome::from(&stall),
         Fault::Reference(message) => Outcome::Failed(Phase::Render, message),
     })?;
+    for (name, message) in &workspace.refused_files {
+        if join(&inputs.path, name).is_some_and(|path| matches!(tree.entry(&path), Ok(Some(_)))) {
+            return Err(Outcome::Stalled {
+                reason: "InvalidSpec",
+                message: message.clone(),
+            });
+        }
+    }
     let is_at_hand = !matches!(workspace.module, terraform::Module::Remote { .. });
     let module = is_at_hand.then(|| Module::read(tree, &inputs.path, &inputs));
     match module.transpose() {

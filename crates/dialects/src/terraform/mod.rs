@@ -1,0 +1,116 @@
+//! The Terraform dialects: provider-terraform's Workspace and tofu-controller's Terraform.
+
+mod presence;
+mod shared;
+mod tofu;
+mod workspace;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::terraform::names::WORKSPACE_GROUPS;
+use engine::{Conventions, Engine, Place};
+use presence::{Presence, while_ours};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+/// Whether to serve one peer's resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Serve {
+    #[default]
+    No,
+    /// Only where we can see that the peer itself is not at work.
+    IfPeerIsAbsent,
+    /// Also where we have no right to look for it.
+    UnlessPeerIsSeen,
+    /// No container runs in this cluster, so no peer does.
+    Always,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub provider_terraform: Serve,
+    pub tofu_controller: Serve,
+    /// The time between two plans of a Workspace, which has no field for it.
+    pub workspace_interval: Duration,
+    /// The deadline of a run, in place of each dialect's default.
+    pub timeout: Option<Duration>,
+    /// Whose resources may read what a cluster-scoped one may. `*` stands for all.
+    pub trusted_namespaces: Vec<String>,
+}
+
+impl Settings {
+    fn trusts(&self, namespace: &str) -> bool {
+        let mut trusted = self.trusted_namespaces.iter();
+        namespace.is_empty() || trusted.any(|name| name == "*" || name == namespace)
+    }
+}
+
+/// Its units apply no object, so there is nothing to mark or to order.
+pub(crate) fn conventions(settings: &Settings) -> Conventions {
+    let mut unit_kinds = Vec::new();
+    if settings.provider_terraform != Serve::No {
+        unit_kinds.extend(WORKSPACE_GROUPS.map(|group| workspace::resource(group).kind));
+    }
+    if settings.tofu_controller != Serve::No {
+        unit_kinds.push(tofu::resource().kind);
+    }
+    Conventions {
+        field_manager: shared::FIELD_MANAGER,
+        delegates: Vec::new(),
+        unit_kinds,
+        own_crds: Vec::new(),
+        mark_prefix: "hawser.dev/",
+        ignore: Vec::new(),
+        keep: Vec::new(),
+        create_only: Vec::new(),
+        merge: Vec::new(),
+        force: Vec::new(),
+        takeovers: Vec::new(),
+        leftover_labels: Vec::new(),
+        leftover_annotations: Vec::new(),
+        place: Box::new(|_| Place {
+            stage: 0,
+            rank: 0,
+            awaited: false,
+        }),
+    }
+}
+
+/// Each sender that `loaded` gives fires once the resources of one kind are known.
+pub(crate) fn start(
+    engine: &Engine,
+    conventions: &Arc<Conventions>,
+    settings: &Settings,
+    tasks: &mut JoinSet<()>,
+    mut loaded: impl FnMut() -> oneshot::Sender<()>,
+) {
+    if conventions.unit_kinds.is_empty() {
+        return;
+    }
+    let definitions = presence::follow_definitions(engine, tasks);
+    for group in WORKSPACE_GROUPS {
+        let resource = workspace::resource(group);
+        let is_in_scope = resource.namespaced || engine.namespace().is_none();
+        if settings.provider_terraform == Serve::No || !is_in_scope {
+            continue;
+        }
+        let presence = Presence::new(&definitions, resource, settings.provider_terraform);
+        let parts = (engine.clone(), conventions.clone(), settings.clone());
+        let serve = move |loaded| {
+            let (engine, conventions, settings) = parts.clone();
+            workspace::serve(engine, group, conventions, settings, loaded)
+        };
+        tasks.spawn(while_ours(engine.clone(), presence, serve, loaded()));
+    }
+    if settings.tofu_controller != Serve::No {
+        let presence = Presence::new(&definitions, tofu::resource(), settings.tofu_controller)
+            .or_deployment(engine, tofu::PEER_SELECTOR, tasks);
+        let parts = (engine.clone(), conventions.clone(), settings.clone());
+        let serve = move |loaded| {
+            let (engine, conventions, settings) = parts.clone();
+            tofu::serve(engine, conventions, settings, loaded)
+        };
+        tasks.spawn(while_ours(engine.clone(), presence, serve, loaded()));
+    }
+}
