@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Exit;
-use crate::objects::{Objects, Role, Scope, Server, Target, items, text};
+use crate::objects::{Objects, Role, Scope, Server, items, text};
 use crate::view::{Links, Pause, Readiness, Summary, is_static};
 use crate::{output, why};
 
@@ -45,11 +45,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let server = args.scope.connect().await?;
-    let (id, object) = args
-        .scope
-        .find(&server, &Target::parse(&args.words)?)
-        .await?;
+    let (server, id, object) = args.scope.open(&args.words).await?;
     ensure!(
         Role::of(&id.kind).is_some(),
         "{id} is not a unit or a source; reconcile the unit that manages it"
@@ -212,6 +208,7 @@ fn progress(object: &Value, request: &str) -> Progress {
         _ if !is_handled => Progress::Working,
         Readiness::False if summary.awaits_dependency() => Progress::Blocked,
         _ if summary.busy => Progress::Working,
+        Readiness::Unknown if summary.has_waiting_plan() => Progress::Failed,
         Readiness::Unknown => Progress::Working,
         Readiness::True => Progress::Ready,
         Readiness::False => Progress::Failed,
@@ -245,6 +242,10 @@ mod tests {
                 Progress::Working,
             ),
             (state("Unknown", "ours", "ours"), Progress::Working),
+            (
+                state("Unknown TerraformPlannedWithChanges", "ours", "ours"),
+                Progress::Failed,
+            ),
             (
                 state("False DependencyNotReady", "ours", "ours"),
                 Progress::Blocked,

@@ -1,11 +1,12 @@
 //! `hawser resume`: ends a pause.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use api::terraform::names::PAUSED;
 use engine::SUSPENDED_UNTIL;
 use serde_json::{Value, json};
 
 use super::Exit;
-use crate::objects::{Scope, Target};
+use crate::objects::Scope;
 use crate::output;
 use crate::view::Pause;
 
@@ -20,15 +21,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let server = args.scope.connect().await?;
-    let (id, object) = args
-        .scope
-        .find(&server, &Target::parse(&args.words)?)
-        .await?;
+    let (server, id, object) = args.scope.open(&args.words).await?;
     let pause = Pause::of(&object);
+    ensure!(
+        pause != Some(Pause::NoPolicies),
+        "{id} is paused by its empty spec.managementPolicies; say there what may be done"
+    );
     let mut patch = json!({"metadata": {"annotations": {SUSPENDED_UNTIL: Value::Null}}});
     if pause == Some(Pause::Spec) {
         patch["spec"] = json!({"suspend": Value::Null});
+    }
+    if pause == Some(Pause::Crossplane) {
+        patch["metadata"]["annotations"][PAUSED] = Value::Null;
     }
     server.merge(&id, &patch).await?;
     let outcome = if pause.is_some() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Exit;
-use crate::objects::{Role, Scope, Target};
+use crate::objects::{Role, Scope};
 use crate::output;
 use crate::view::Pause;
 
@@ -33,11 +33,7 @@ pub async fn run(args: Args) -> Result<Exit> {
             engine::Pause::Until(Timestamp::now().checked_add(length.get())?)
         }
     };
-    let server = args.scope.connect().await?;
-    let (id, object) = args
-        .scope
-        .find(&server, &Target::parse(&args.words)?)
-        .await?;
+    let (server, id, object) = args.scope.open(&args.words).await?;
     let patch = json!({"metadata": {"annotations": {SUSPENDED_UNTIL: suspension.written()}}});
     server.merge(&id, &patch).await?;
     output::print(format!("{id} is suspended {}\n", suspension))?;

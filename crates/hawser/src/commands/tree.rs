@@ -116,7 +116,7 @@ impl Drawing {
     /// Draws one line, and returns the objects that go under it.
     fn add(&mut self, node: &Node) -> Vec<ObjectId> {
         let id = &node.fetched.id;
-        let mut children = Vec::new();
+        let (mut children, mut resources) = (Vec::new(), Vec::new());
         let state = match &node.fetched.object {
             Err(error) => format!("Unknown: {}", output::describe(error)),
             Ok(None) => "Missing".to_owned(),
@@ -133,7 +133,7 @@ impl Drawing {
                         links.managed.len()
                     )
                 } else {
-                    children = links.managed;
+                    (children, resources) = (links.managed, links.resources);
                     state(id, unit)
                 }
             }
@@ -145,6 +145,14 @@ impl Drawing {
             one_line(&id.to_string()),
             one_line(&state)
         );
+        for (index, address) in resources.iter().enumerate() {
+            let lead = if index + 1 == resources.len() {
+                "└── "
+            } else {
+                "├── "
+            };
+            self.text += &format!("{}{lead}{}\n", node.indent, one_line(address));
+        }
         children
     }
 }

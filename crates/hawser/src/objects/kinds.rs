@@ -17,7 +17,7 @@ impl Role {
         match (&*kind.group, &*kind.kind) {
             (SOURCE_GROUP | GENERATOR_GROUP, _) => Some(Self::Source),
             (KUSTOMIZE_GROUP, "Kustomization") | (HELM_GROUP, "HelmRelease") => Some(Self::Unit),
-            _ => None,
+            _ => api::terraform::names::is_unit(kind).then_some(Self::Unit),
         }
     }
 }
@@ -121,6 +121,8 @@ mod tests {
             ("gitrepo", Some("GitRepository")),
             ("GitRepositories", Some("GitRepository")),
             ("kustomization.example.com", None),
+            ("tf", Some("Terraform")),
+            ("workspaces.tf.m.upbound.io", Some("Workspace")),
             ("apps", None),
         ] {
             let found = Kind::ours().iter().find(|kind| kind.answers_to(word));

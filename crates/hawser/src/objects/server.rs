@@ -42,6 +42,15 @@ impl Server {
         })
     }
 
+    /// Several of our groups have a kind Workspace.
+    pub async fn kinds_called(&self, word: &str) -> Result<Vec<&Kind>> {
+        let ours = Vec::from_iter(Kind::ours().iter().filter(|kind| kind.answers_to(word)));
+        match ours.is_empty() {
+            true => Ok(vec![self.kind_called(word).await?]),
+            false => Ok(ours),
+        }
+    }
+
     async fn kind(&self, id: &GroupKind) -> Result<Option<&Kind>> {
         self.find_kind(|kind| kind.id == *id).await
     }
@@ -75,16 +84,20 @@ impl Server {
         namespace: Option<&str>,
         filter: ListParams,
     ) -> Result<Vec<Value>> {
-        let mut objects = Vec::new();
-        for kind in kinds {
-            let is_optional = kinds.len() > 1 && !api::ESSENTIAL_KINDS.contains(&&*kind.id.kind);
-            match self.list(kind, namespace, filter.clone()).await {
-                Err(error)
-                    if is_optional && (error.is::<NoKind>() || status(&error) == Some(403)) => {}
+        let lists = kinds
+            .iter()
+            .map(|kind| self.list(kind, namespace, filter.clone()));
+        let (mut objects, mut refusals) = (Vec::new(), Vec::new());
+        for (kind, listed) in kinds.iter().zip(futures::future::join_all(lists).await) {
+            match listed {
+                Err(error) if may_be_absent(kind, &error) => refusals.push(error),
                 listed => objects.extend(listed?),
             }
         }
-        Ok(objects)
+        match refusals.len() == kinds.len() {
+            true => refusals.into_iter().next().map_or(Ok(objects), Err),
+            false => Ok(objects),
+        }
     }
 
     /// The objects of a kind in one namespace, or with `None` in all.
@@ -159,6 +172,11 @@ impl Objects for Server {
         self.list(self.kind_called("pods").await?, Some(namespace), filter)
             .await
     }
+}
+
+pub(super) fn may_be_absent(kind: &Kind, error: &anyhow::Error) -> bool {
+    !api::ESSENTIAL_KINDS.contains(&&*kind.id.kind)
+        && (error.is::<NoKind>() || status(error) == Some(403))
 }
 
 /// These have no health to judge, so their values never leave the server.

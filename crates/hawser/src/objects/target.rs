@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use manifest::ObjectId;
 use serde_json::Value;
 
-use super::server::status;
+use super::server::{may_be_absent, status};
 use super::{Kind, Objects, Role, Server};
 use crate::cluster::ClusterArgs;
 
@@ -83,8 +83,11 @@ impl Scope {
         }
         let near = list_in(Some(server.default_namespace())).await?;
         let wants_units = kinds.iter().any(|kind| kind.role() == Some(Role::Unit));
-        let is_unit =
-            |object| ObjectId::of(object).is_some_and(|id| Role::of(&id.kind) == Some(Role::Unit));
+        // A cluster-scoped one is near from anywhere, so it says nothing of the namespace.
+        let is_unit = |object| {
+            let id = ObjectId::of(object).filter(|id| !id.namespace.is_empty());
+            id.is_some_and(|id| Role::of(&id.kind) == Some(Role::Unit))
+        };
         if near.iter().any(|object| !wants_units || is_unit(object)) {
             return Ok(near);
         }
@@ -94,11 +97,19 @@ impl Scope {
         }
     }
 
+    /// Connects, and finds the one object that the words name.
+    pub async fn open(&self, words: &[String]) -> Result<(Server, ObjectId, Value)> {
+        let target = Target::parse(words)?;
+        let server = self.connect().await?;
+        let (id, object) = self.find(&server, &target).await?;
+        Ok((server, id, object))
+    }
+
     /// The one object that a target names.
     pub async fn find(&self, server: &Server, target: &Target<'_>) -> Result<(ObjectId, Value)> {
         let name = target.name;
         let kinds = match target.kind {
-            Some(word) => vec![server.kind_called(word).await?],
+            Some(word) => server.kinds_called(word).await?,
             None => Kind::ours()
                 .iter()
                 .filter(|kind| kind.role() == Some(Role::Unit))
@@ -108,14 +119,16 @@ impl Scope {
         let first = stated.or((!self.all_namespaces).then(|| server.default_namespace()));
         let mut found = Vec::new();
         if let Some(namespace) = first {
-            for kind in &kinds {
+            // KIND/NAMESPACE/NAME cannot mean a cluster-scoped namesake.
+            let is_meant =
+                |kind: &&&Kind| kind.namespaced || kinds.len() == 1 || target.namespace.is_none();
+            for kind in kinds.iter().filter(is_meant) {
+                let namespace = if kind.namespaced { namespace } else { "" };
                 let id = ObjectId::new(kind.id.clone(), namespace, name);
-                found.extend(
-                    server
-                        .get(&id)
-                        .await
-                        .with_context(|| format!("cannot read {id}"))?,
-                );
+                match server.get(&id).await {
+                    Err(error) if kinds.len() > 1 && may_be_absent(kind, &error) => {}
+                    object => found.extend(object.with_context(|| format!("cannot read {id}"))?),
+                }
             }
         }
         let mut searched = first;
@@ -137,10 +150,17 @@ impl Scope {
             .collect();
         // A Kustomization and the HelmRelease in it often have one name.
         if let Some(first) = found.first().map(|(id, _)| id.kind.clone()) {
-            found.retain(|(id, _)| id.kind == first);
+            found.retain(|(id, _)| id.kind.kind == first.kind);
         }
         if found.len() > 1 {
-            let ids: Vec<String> = found.iter().map(|(id, _)| id.to_string()).collect();
+            let groups_differ = found.iter().any(|(id, _)| id.kind != found[0].0.kind);
+            let in_full = |(id, _): &(ObjectId, Value)| match groups_differ {
+                true => id
+                    .to_string()
+                    .replacen('/', &format!(".{}/", id.kind.group), 1),
+                false => id.to_string(),
+            };
+            let ids: Vec<String> = found.iter().map(in_full).collect();
             bail!(
                 "'{name}' could be {}; name one in full, or pass -n",
                 ids.join(" or ")
@@ -148,7 +168,7 @@ impl Scope {
         }
         found.pop().with_context(|| {
             let place = match searched {
-                _ if !kinds[0].namespaced => String::new(),
+                _ if kinds.iter().all(|kind| !kind.namespaced) => String::new(),
                 Some(namespace) => format!(" in the namespace {namespace}"),
                 None => " in any namespace".to_owned(),
             };

@@ -75,16 +75,16 @@ impl Display {
     }
 
     fn draw_unit(&mut self, id: &ObjectId, report: &Report) {
-        let name = match report.release {
-            Some(_) => id.to_string(),
-            None => format!("{}/{}", id.namespace, id.name),
+        let name = match &*id.kind.kind {
+            "Kustomization" => format!("{}/{}", id.namespace, id.name),
+            _ => id.to_string(),
+        };
+        let size = match &report.terraform {
+            Some(record) => count(record.resources.len(), "resource"),
+            None => count(report.inventory.len(), "object"),
         };
         let (colour, sign, state) = match &report.outcome {
-            Outcome::Ready { .. } => (
-                GREEN,
-                "✓",
-                format!("is ready ({})", count(report.inventory.len())),
-            ),
+            Outcome::Ready { .. } => (GREEN, "✓", format!("is ready ({size})")),
             Outcome::Applying(_) => (FAINT, "…", "is being applied".to_owned()),
             Outcome::AwaitingHealth(_) => (
                 FAINT,
@@ -127,6 +127,6 @@ impl Display {
     }
 }
 
-fn count(objects: usize) -> String {
-    format!("{objects} object{}", if objects == 1 { "" } else { "s" })
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

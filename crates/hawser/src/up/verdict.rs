@@ -73,8 +73,10 @@ async fn settle(engine: &Engine, client: &Client) -> Result<bool> {
             if summaries.iter().all(is_done) {
                 return Ok(true);
             }
-            let failed =
-                |s: &Summary| !is_done(s) && !s.is_unit() && s.readiness == Readiness::False;
+            let failed = |s: &Summary| {
+                !is_done(s)
+                    && (s.has_waiting_plan() || !s.is_unit() && s.readiness == Readiness::False)
+            };
             if summaries.iter().any(failed) && last_event.elapsed() > QUIET {
                 return Ok(false);
             }

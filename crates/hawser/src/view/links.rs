@@ -3,6 +3,7 @@
 use api::annotations::depends_on;
 use api::flux::inventory::parse_id;
 use api::flux::names::{HELM_GROUP, SOURCE_GROUP};
+use api::terraform::{flux_module, names::is_unit as is_terraform};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
@@ -15,6 +16,8 @@ pub struct Links {
     pub managed: Vec<ObjectId>,
     /// The objects whose health it waits for.
     pub awaited: Vec<ObjectId>,
+    /// The addresses in its Terraform state.
+    pub resources: Vec<String>,
     /// Whether `managed` and `awaited` are on another cluster.
     pub remote: bool,
 }
@@ -37,7 +40,11 @@ impl Links {
                 check,
             )
         };
-        let entries = items(&unit["status"]["inventory"]["entries"]);
+        // A Terraform has both fields, and neither is about objects.
+        let has_objects = !is_terraform(&id.kind);
+        let entries = items(&unit["status"]["inventory"]["entries"]).filter(|_| has_objects);
+        let given = &spec["forProvider"];
+        let module = flux_module(text(&given["module"])).filter(|_| given["source"] == "Flux");
         let mut managed: Vec<ObjectId> = entries
             .filter_map(|entry| parse_id(text(&entry["id"])))
             .collect();
@@ -54,7 +61,8 @@ impl Links {
             source: source["kind"]
                 .as_str()
                 .map(|kind| named(GroupKind::new(SOURCE_GROUP, kind), source))
-                .or(own_chart),
+                .or(own_chart)
+                .or(module),
             dependencies: items(&spec["dependsOn"])
                 .map(|unit| named(id.kind.clone(), unit))
                 .chain(depends_on(unit).unwrap_or_default())
@@ -66,9 +74,15 @@ impl Links {
                     .filter(|object| *object != id)
                     .cloned()
                     .collect(),
-                false => items(&spec["healthChecks"]).map(checked).collect(),
+                false => items(&spec["healthChecks"])
+                    .filter(|_| has_objects)
+                    .map(checked)
+                    .collect(),
             },
             managed,
+            resources: items(&unit["status"]["resources"])
+                .map(|it| text(it).to_owned())
+                .collect(),
             remote: !spec["kubeConfig"].is_null(),
         }
     }

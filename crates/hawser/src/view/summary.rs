@@ -3,6 +3,7 @@
 use std::fmt;
 
 use api::condition::{NOTICES, READY, RECONCILING, STALLED};
+use api::terraform::names::{INFRA_GROUP, PAUSED, PLANNED_WITH_CHANGES, SYNCED, is_workspace};
 use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
@@ -41,15 +42,26 @@ pub enum Pause {
     /// By `spec.suspend`.
     Spec,
     Annotation(engine::Pause),
+    /// A Workspace, by Crossplane's annotation.
+    Crossplane,
+    /// A Workspace, by an empty `spec.managementPolicies`.
+    NoPolicies,
 }
 
 impl Pause {
     /// `spec.suspend` counts only on Flux's kinds: on a CronJob it means something else.
     pub fn of(object: &Value) -> Option<Self> {
-        if object["spec"]["suspend"] == true
-            && text(&object["apiVersion"]).contains(".toolkit.fluxcd.io/")
-        {
+        let (kind, _) = GroupKind::with_version(text(&object["apiVersion"]), text(&object["kind"]));
+        let is_of_flux = kind.group.ends_with(".toolkit.fluxcd.io") || &*kind.group == INFRA_GROUP;
+        if is_of_flux && object["spec"]["suspend"] == true {
             return Some(Self::Spec);
+        }
+        if is_workspace(&kind) {
+            if (object["spec"]["managementPolicies"].as_array()).is_some_and(Vec::is_empty) {
+                return Some(Self::NoPolicies);
+            } else if object["metadata"]["annotations"][PAUSED] == "true" {
+                return Some(Self::Crossplane);
+            }
         }
         engine::Pause::on(object)
             .filter(|pause| pause.holds_at(Timestamp::now()))
@@ -63,6 +75,8 @@ impl fmt::Display for Pause {
         match self {
             Self::Spec => f.write_str("by spec.suspend"),
             Self::Annotation(pause) => pause.fmt(f),
+            Self::Crossplane => write!(f, "by {PAUSED}"),
+            Self::NoPolicies => f.write_str("by spec.managementPolicies"),
         }
     }
 }
@@ -73,7 +87,15 @@ impl Summary {
         let condition =
             |name: &str| items(&status["conditions"]).find(|found| found["type"] == name);
         let holding = |name: &str| condition(name).filter(|found| found["status"] == "True");
-        let (readiness, reason, message) = verdict(object, condition(READY));
+        // A Workspace stays Ready through a failure and through a run.
+        let unsynced = condition(SYNCED)
+            .filter(|it| it["status"] == "False" && it["reason"] != "ReconcilePaused");
+        let (mut readiness, mut reason, mut message) =
+            verdict(object, unsynced.or(condition(READY)));
+        if let Some(running) = holding(RECONCILING).filter(|_| condition(SYNCED).is_some()) {
+            (readiness, reason) = (Readiness::Unknown, text(&running["reason"]));
+            message = text(&running["message"]).to_owned();
+        }
         let revision = (status["history"][0]["chartVersion"].as_str())
             .or(status["lastAppliedRevision"].as_str())
             .unwrap_or(text(&status["artifact"]["revision"]));
@@ -104,6 +126,11 @@ impl Summary {
     /// Whether it is unready only because a unit that it depends on is.
     pub fn awaits_dependency(&self) -> bool {
         self.reason == "DependencyNotReady"
+    }
+
+    /// Whether it is a Terraform whose plan waits for someone to act.
+    pub fn has_waiting_plan(&self) -> bool {
+        self.reason == PLANNED_WITH_CHANGES
     }
 
     /// The revision with its hash cut to eight digits.
@@ -209,6 +236,23 @@ mod tests {
         ] {
             let summary = Summary::of(&object);
             assert_eq!((summary.readiness, &*summary.message), (readiness, message));
+        }
+    }
+
+    #[test]
+    fn a_workspace_is_ready_only_while_it_is_synced() {
+        for (status, reason, readiness) in [
+            ("True", "ReconcileSuccess", Readiness::True),
+            ("False", "ReconcilePaused", Readiness::True),
+            ("False", "ReconcileError", Readiness::False),
+        ] {
+            let synced = json!({"type": "Synced", "status": status, "reason": reason});
+            let conditions = json!([{"type": "Ready", "status": "True"}, synced]);
+            let workspace = object("tf.upbound.io/v1beta1", "Workspace", "a").with(
+                "status",
+                json!({"observedGeneration": 1, "conditions": conditions}),
+            );
+            assert_eq!(Summary::of(&workspace).readiness, readiness, "{reason}");
         }
     }
 

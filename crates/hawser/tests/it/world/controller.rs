@@ -29,19 +29,16 @@ impl Controller {
         Self::start_with(cluster.kubeconfig_for(namespace), namespace, flags)
     }
 
+    /// An empty namespace stands for all.
     pub fn start_with(kubeconfig: PathBuf, namespace: &str, flags: &[&str]) -> Self {
-        let fixed = [
-            "--namespace",
-            namespace,
-            "--listen",
-            "127.0.0.1:0",
-            "--log-level",
-            "debug",
-        ];
-        let flags = fixed
-            .iter()
-            .chain(flags)
-            .map(|flag| (*flag).to_owned())
+        let scope = ["--namespace", namespace]
+            .into_iter()
+            .filter(|_| !namespace.is_empty());
+        let fixed = ["--listen", "127.0.0.1:0", "--log-level", "debug"];
+        let flags = scope
+            .chain(fixed)
+            .chain(flags.iter().copied())
+            .map(str::to_owned)
             .collect();
         let mut controller = Self {
             kubeconfig,

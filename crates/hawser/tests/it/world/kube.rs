@@ -1,4 +1,5 @@
 //! A test's own hands on the cluster. Objects are named `Kind/name`, or `Kind/namespace/name`.
+//! A Workspace or ProviderConfig may be `Kind.group/name`.
 
 use std::time::Instant;
 
@@ -180,7 +181,13 @@ impl Kube {
     async fn path_of(&self, object: &str) -> Option<String> {
         let (kind, rest) = object.split_once('/').unwrap();
         let (namespace, name) = rest.split_once('/').unwrap_or((&self.namespace, rest));
-        let api_version = api_version(kind);
+        let (kind, api_version) = match kind.split_once('.') {
+            Some((kind, group)) => (
+                kind,
+                format!("{group}/{}", api::terraform::version_of(group)),
+            ),
+            None => (kind, api_version(kind)),
+        };
         let id = ObjectId::new(
             GroupKind::with_version(&api_version, kind).0,
             namespace,
