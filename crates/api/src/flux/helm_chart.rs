@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AccessFrom, Artifact, INTERVAL_PATTERN, OLD_VERSIONS, OciVerification, V1BETA1_DURATION_PATTERN,
+    AccessFrom, Artifact, INTERVAL_PATTERN, OLD_VERSIONS, OciVerification, loosen_v1beta1,
 };
 use crate::{Condition, CustomResourceDefinition, Duration, is_default, schema};
 
@@ -153,9 +153,6 @@ pub(super) fn helm_chart_crd() -> CustomResourceDefinition {
         &OLD_VERSIONS,
         ", move valuesFile to valuesFiles, and leave out accessFrom",
     );
-    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
-        let interval = schema::field(version, &["spec", "interval"]);
-        interval.pattern = Some(V1BETA1_DURATION_PATTERN.into());
-    }
+    loosen_v1beta1(&mut crd, &["interval"]);
     crd
 }

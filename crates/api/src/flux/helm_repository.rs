@@ -7,9 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    AccessFrom, Artifact, INTERVAL_PATTERN, LocalReference, OLD_VERSIONS, V1BETA1_DURATION_PATTERN,
-};
+use super::{AccessFrom, Artifact, INTERVAL_PATTERN, LocalReference, OLD_VERSIONS, loosen_v1beta1};
 use crate::{Condition, CustomResourceDefinition, Duration, is_default, schema};
 
 /// Where the repository is, and how to log in to it.
@@ -126,10 +124,6 @@ pub(super) fn helm_repository_crd() -> CustomResourceDefinition {
         &OLD_VERSIONS,
         ", with the same fields",
     );
-    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
-        for name in ["interval", "timeout"] {
-            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
-        }
-    }
+    loosen_v1beta1(&mut crd, &["interval", "timeout"]);
     crd
 }

@@ -29,6 +29,7 @@ pub use helm_release::*;
 pub use helm_release_status::*;
 pub use helm_repository::*;
 pub use inventory::{Inventory, InventoryEntry};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionVersion;
 use kube::CustomResourceExt;
 pub use kustomization::*;
 pub use kustomization_status::*;
@@ -60,6 +61,19 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     ]
 }
 
+/// Lets these fields of the spec take any duration in v1beta1, and returns that version.
+fn loosen_v1beta1<'a>(
+    crd: &'a mut CustomResourceDefinition,
+    durations: &[&str],
+) -> &'a mut CustomResourceDefinitionVersion {
+    let old = crd.spec.versions.iter_mut().find(|it| it.name == "v1beta1");
+    let old = old.expect("the kind has had that version");
+    for name in durations {
+        schema::field(old, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
+    }
+    old
+}
+
 fn git_repository_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
         GitRepository::crd(),
@@ -67,12 +81,8 @@ fn git_repository_crd() -> CustomResourceDefinition {
         &OLD_VERSIONS,
         ", and leave out gitImplementation and accessFrom",
     );
-    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
-        for name in ["interval", "timeout"] {
-            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
-        }
-        schema::field(version, &["spec", "verify"]).required = None;
-    }
+    let old = loosen_v1beta1(&mut crd, &["interval", "timeout"]);
+    schema::field(old, &["spec", "verify"]).required = None;
     crd
 }
 
@@ -93,11 +103,7 @@ fn bucket_crd() -> CustomResourceDefinition {
         &OLD_VERSIONS,
         ", and leave out accessFrom",
     );
-    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
-        for name in ["interval", "timeout"] {
-            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
-        }
-    }
+    loosen_v1beta1(&mut crd, &["interval", "timeout"]);
     crd
 }
 
@@ -108,11 +114,7 @@ fn kustomization_crd() -> CustomResourceDefinition {
         &OLD_VERSIONS,
         ", move patchesStrategicMerge and patchesJson6902 to patches, and leave out validation",
     );
-    for version in crd.spec.versions.iter_mut().filter(|v| v.name == "v1beta1") {
-        for name in ["interval", "retryInterval", "timeout"] {
-            schema::field(version, &["spec", name]).pattern = Some(V1BETA1_DURATION_PATTERN.into());
-        }
-    }
+    loosen_v1beta1(&mut crd, &["interval", "retryInterval", "timeout"]);
     // The descriptions show placeholders, which a unit that applies this CRD must not expand.
     let annotations = crd.metadata.annotations.get_or_insert_default();
     annotations.insert(names::SUBSTITUTE.into(), names::DISABLED.into());
