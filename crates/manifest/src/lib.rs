@@ -5,6 +5,7 @@ mod digest;
 mod id;
 mod object;
 pub mod tree;
+pub mod values;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Location};

@@ -9,6 +9,11 @@ pub fn to_json(node: &Node, scalars: Scalars) -> Result<Value, Error> {
     convert(node, scalars, false)
 }
 
+/// Of a key that occurs twice it takes the last, as Helm does.
+pub fn to_json_leniently(node: &Node) -> Result<Value, Error> {
+    convert(node, Scalars::Kubectl, true)
+}
+
 pub(super) fn convert(node: &Node, scalars: Scalars, last_key_wins: bool) -> Result<Value, Error> {
     Ok(match node {
         Node::Scalar(scalar) => leaf(scalar.value(scalars)?, scalar.line)?,

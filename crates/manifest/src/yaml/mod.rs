@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use arcstr::Substr as Text;
 pub use emit::{inline_string, print, string_style};
 pub use encoding::decode;
-pub use json::{built_json, from_json, to_json};
+pub use json::{built_json, from_json, to_json, to_json_leniently};
 pub use node::{Map, Node, Scalar, Seq, Style, Tag};
 pub use parse::{Comment, MAX_ALIAS_BYTES, MAX_DEPTH, all_comments, documents, first_document};
 pub use reprint::reprint;

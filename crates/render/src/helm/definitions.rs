@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use flate2::read::GzDecoder;
+use manifest::values::merge;
 use manifest::yaml::load_json_leniently;
 use manifest::{Diagnostic, Location, Object};
 use serde_json::Value;
 
 use super::chart::{MAX_BYTES, METADATA, too_large};
-use super::values::{merge, read_map};
+use super::values::read_map;
 use super::{ChartFiles, Values};
 
 const MAX_NESTING: usize = 16;

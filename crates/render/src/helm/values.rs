@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use manifest::yaml;
+use manifest::values::merge;
+use manifest::yaml::{self, Node, Scalars};
 use manifest::{Diagnostic, Digest, ObjectId};
 use serde_json::{Map, Value};
 
@@ -101,7 +102,7 @@ impl Values {
     ) -> Result<(), Diagnostic> {
         let is_secret = from.id.kind.is("", "Secret");
         let Some(target) = &from.target_path else {
-            let read = read_map(bytes, &from.key)?;
+            let read = read_first(bytes, &from.key)?;
             if is_secret {
                 collect_text(&read, &mut self.secrets);
             }
@@ -189,24 +190,21 @@ impl Values {
     }
 }
 
-/// The first document, which must be a map or empty.
+/// As Flux reads a reference: the first document counts even if it is empty.
+fn read_first(bytes: &[u8], file: &str) -> Result<Value, Diagnostic> {
+    let documents = yaml::decode(bytes).and_then(|text| yaml::documents(&text, Scalars::Kubectl));
+    match documents.is_ok_and(|all| all.first().is_some_and(Node::is_null)) {
+        true => Ok(Map::new().into()),
+        false => read_map(bytes, file),
+    }
+}
+
+/// The first document that is not empty, which must be a map.
 pub(super) fn read_map(bytes: &[u8], file: &str) -> Result<Value, Diagnostic> {
     match yaml::load_json_leniently(bytes, file)?.into_iter().next() {
         None => Ok(Map::new().into()),
         Some(document) if document.value.is_object() => Ok(document.value),
         Some(document) => Err(Diagnostic::new("this is not a map").at(document.origin)),
-    }
-}
-
-/// Maps merge, and all else is replaced.
-pub(super) fn merge(into: &mut Value, from: &Value) {
-    match (into, from) {
-        (Value::Object(ours), Value::Object(theirs)) => {
-            for (key, value) in theirs {
-                merge(ours.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (into, from) => *into = from.clone(),
     }
 }
 
@@ -297,6 +295,14 @@ mod tests {
                 vec![map("", "a: {b: 1, c: [1]}\nd: yes"), map("", "a: {c: [2]}")],
                 json!({"a": {"b": null}}),
                 json!({"a": {"b": null, "c": [2]}, "d": true}),
+            ),
+            (
+                vec![
+                    map("", "---\n# none\n---\na: 1"),
+                    map("", "# one\n---\nb: 1\n---\nc: 1"),
+                ],
+                json!({}),
+                json!({"b": 1}),
             ),
             (
                 vec![map("a", "new")],

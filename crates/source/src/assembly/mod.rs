@@ -9,6 +9,7 @@ mod glob;
 mod tests;
 
 use manifest::tree::join;
+use manifest::values::merge_fields;
 use manifest::yaml::{self, Scalars};
 use serde_json::{Map, Value};
 
@@ -201,7 +202,7 @@ impl Assembly {
 
     fn merged(&self, base: &File, to: &str, upper: &File, from: &str) -> Result<File, SourceError> {
         let mut values = values_of(base, to)?;
-        merge(&mut values, values_of(upper, from)?);
+        merge_fields(&mut values, &values_of(upper, from)?);
         let text = yaml::to_string(&values.into());
         match self.store.files([("merged", text)])?.0.node("merged") {
             Some(Node::File(file)) => Ok(file),
@@ -264,17 +265,7 @@ fn values_of(file: &File, path: &str) -> Result<Map<String, Value>, SourceError>
                 "{at}: Merge takes only YAML mappings"
             )));
         };
-        merge(&mut values, more);
+        merge_fields(&mut values, &more);
     }
     Ok(values)
-}
-
-/// Mappings merge. Anything else, a list or null too, replaces.
-fn merge(base: &mut Map<String, Value>, upper: Map<String, Value>) {
-    for (key, value) in upper {
-        match (base.entry(key).or_insert(Value::Null), value) {
-            (Value::Object(lower), Value::Object(upper)) => merge(lower, upper),
-            (place, value) => *place = value,
-        }
-    }
 }

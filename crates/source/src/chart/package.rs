@@ -1,6 +1,7 @@
 //! Makes the final chart: dependencies filled in, values files merged and the version marked.
 
 use manifest::tree::Entry;
+use manifest::values::merge_fields;
 use manifest::{Digest, Hasher, Tree};
 
 use super::draft::{self, Draft, Loader};
@@ -67,7 +68,7 @@ impl Recipe {
         for path in &self.values_files {
             match read(draft, &clean(path)).map_err(|cause| Stage::ValuesFiles.because(cause))? {
                 Some(documents) => {
-                    (documents.into_iter()).for_each(|values| values::merge(&mut merged, values));
+                    (documents.iter()).for_each(|values| merge_fields(&mut merged, values));
                     found.push(path.clone());
                 }
                 None if self.ignore_missing => {}

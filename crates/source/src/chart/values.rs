@@ -1,4 +1,4 @@
-//! Reads a chart's YAML files as Helm does, and merges values files.
+//! Reads a chart's YAML files as Helm does, and prints its values.
 
 use manifest::Diagnostic;
 use manifest::yaml::{self, Error, Node, Scalars};
@@ -8,7 +8,7 @@ pub(super) type Values = Map<String, Value>;
 
 /// The mapping of each document. An empty document gives an empty one.
 pub(super) fn documents(content: &[u8], file: &str) -> Result<Vec<Values>, Diagnostic> {
-    let mapping = |node: &Node| match lenient(node)? {
+    let mapping = |node: &Node| match yaml::to_json_leniently(node)? {
         Value::Object(values) => Ok(values),
         Value::Null => Ok(Values::new()),
         _ => {
@@ -24,27 +24,6 @@ pub(super) fn documents(content: &[u8], file: &str) -> Result<Vec<Values>, Diagn
 pub(super) fn first_document(content: &[u8], file: &str) -> Result<Values, Diagnostic> {
     let first = documents(content, file)?.into_iter().next();
     Ok(first.unwrap_or_default())
-}
-
-/// Of a key that occurs twice, Helm takes the last.
-fn lenient(node: &Node) -> Result<Value, Error> {
-    match node {
-        Node::Scalar(_) => yaml::to_json(node, Scalars::Kubectl),
-        Node::Seq(_) => node.items().iter().map(lenient).collect(),
-        Node::Map(_) => (node.entries().iter())
-            .map(|(key, value)| Ok((key.key_text(Scalars::Kubectl)?, lenient(value)?)))
-            .collect(),
-    }
-}
-
-/// Mappings merge, and all else is replaced. A null stays, for Helm to act on.
-pub(super) fn merge(values: &mut Values, over: Values) {
-    for (key, value) in over {
-        match (values.get_mut(&key), value) {
-            (Some(Value::Object(inner)), Value::Object(over)) => merge(inner, over),
-            (_, value) => drop(values.insert(key, value)),
-        }
-    }
 }
 
 pub(super) fn print(values: Values) -> Vec<u8> {
@@ -64,7 +43,7 @@ mod tests {
     fn merged_values_mean_the_same_once_printed() {
         let read = |text: &[u8]| first_document(text, "v.yaml").unwrap();
         let mut values = read(b"a: {b: 1, c: [1], d: {e: 1}}\nf: 1\nf: 'yes'\ng: on\nh: '1.10'");
-        merge(&mut values, read(b"a: {c: [2], d: null}\ni: 2001-01-01"));
+        manifest::values::merge_fields(&mut values, &read(b"a: {c: [2], d: null}\ni: 2001-01-01"));
         let want = json!({
             "a": {"b": 1, "c": [2], "d": null},
             "f": "yes", "g": true, "h": "1.10", "i": "2001-01-01",
