@@ -54,9 +54,13 @@ impl SourceKind for ExternalArtifacts {
         look: &mut Look<'_>,
     ) -> Result<Outcome, Problem> {
         let artifacts = look.sources.artifacts.clone();
-        if let Some((namespace, name)) = &offer.generator {
+        let generator = offer.generator.as_ref().map(|(namespace, name)| {
             let kind = super::artifact_generator::ArtifactGenerators::resource().kind;
-            let generator = ObjectId::new(kind, namespace, name);
+            ObjectId::new(kind, namespace, name)
+        });
+        let link = generator.clone().map(|it| (look.id.clone(), it));
+        artifacts.state_lineage(look.id, Vec::from_iter(link));
+        if let Some(generator) = generator {
             let cause = match look.source(&generator) {
                 Availability::Missing => format!("{generator}, which makes it, is not found"),
                 Availability::Unavailable(cause) => cause,

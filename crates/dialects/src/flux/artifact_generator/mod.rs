@@ -146,18 +146,24 @@ fn inputs(spec: &ArtifactGeneratorSpec, look: &mut Look<'_>) -> Result<Option<In
     let mut inputs = Inputs::new();
     let names = spec.artifacts.iter().map(|artifact| &artifact.name);
     let own: Vec<ObjectId> = names.map(|name| objects::id_of(look.id, name)).collect();
-    for source in &spec.sources {
+    let ids = Vec::from_iter(spec.sources.iter().map(|source| {
         let namespace = source.namespace.as_deref().unwrap_or(&look.id.namespace);
-        let id = ObjectId::new(
-            GroupKind::new(SOURCE_GROUP, &source.kind),
-            namespace,
-            &source.name,
-        );
+        let kind = GroupKind::new(SOURCE_GROUP, &source.kind);
+        ObjectId::new(kind, namespace, &source.name)
+    }));
+    let products = own.iter().map(|own| (own.clone(), look.id.clone()));
+    let parts = ids.iter().map(|id| (look.id.clone(), id.clone()));
+    (look.sources.artifacts).state_lineage(look.id, products.chain(parts).collect());
+    for (source, id) in spec.sources.iter().zip(ids) {
         if own.contains(&id) {
             let message = format!("{id} is both a source and an artifact; rename one");
             return Err(Problem::stalled(VALIDATION_FAILED, message));
         }
-        let message = match look.source(&id) {
+        let availability = look.source(&id);
+        if !matches!(availability, Availability::Available(_)) {
+            refuse_cycle(&id, look)?;
+        }
+        let message = match availability {
             Availability::Available(published) => {
                 inputs.insert(source.alias.clone(), published);
                 continue;
@@ -166,21 +172,31 @@ fn inputs(spec: &ArtifactGeneratorSpec, look: &mut Look<'_>) -> Result<Option<In
             Availability::Missing => {
                 format!("source {id} not found; create it, or correct the reference")
             }
-            // Passing it on would make the message longer in each round.
-            Availability::Unavailable(cause)
-                if own.iter().any(|own| cause.contains(&format!("{own} is "))) =>
-            {
-                let message = format!(
-                    "source {id} is made from this generator's own artifacts; remove the cycle"
-                );
-                return Err(Problem::stalled(VALIDATION_FAILED, message));
-            }
             Availability::Unavailable(cause) => cause,
             Availability::Static(_) => format!("source {id} has no artifact"),
         };
         return Err(Problem::failed("SourceFetchFailed", message));
     }
     Ok(Some(inputs))
+}
+
+/// A source that is made from this generator's own artifacts would never come.
+fn refuse_cycle(source: &ObjectId, look: &mut Look<'_>) -> Result<(), Problem> {
+    let Some(chain) = look.sources.artifacts.lineage(source, look.id) else {
+        return Ok(());
+    };
+    let mut message = format!("it is made from its own artifacts: {}", look.id);
+    for id in &chain {
+        message += &format!(" -> {id}");
+        // A change in any of the others may end the stall.
+        if id != look.id {
+            look.source(id);
+        }
+    }
+    Err(Problem::stalled(
+        VALIDATION_FAILED,
+        message + "; remove the cycle",
+    ))
 }
 
 /// In the form that Flux gives it.

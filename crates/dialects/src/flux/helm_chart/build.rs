@@ -47,7 +47,11 @@ impl Build<'_> {
                 .adjust(charts.pull(&mut choice).await?, &recipe)
                 .await
         };
-        chart.await.map_err(problem)
+        chart.await.map_err(|error| Problem {
+            // A new index wakes the chart, and a new tag does not.
+            polls: origin.repository.is_oci(),
+            ..problem(error)
+        })
     }
 
     /// `None` while a HelmRepository that may serve a dependency is not fetched yet.

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use source::{Blob, Files, SourceError};
 use tokio::sync::Notify;
 
+use super::lineage::{Lineage, Link};
 use crate::conditions::now;
 
 pub const ORIGIN_REVISION: &str = "org.opencontainers.image.revision";
@@ -73,6 +74,7 @@ struct Table {
     watchers: HashMap<ObjectId, Vec<Weak<Notify>>>,
     /// Until every kind is listed, a source that we do not know may yet exist.
     listed: bool,
+    lineage: Lineage,
 }
 
 impl Table {
@@ -152,7 +154,21 @@ impl Artifacts {
     pub fn remove(&self, id: &ObjectId) {
         let mut table = self.table.lock();
         self.engine.publish(id, None);
+        table.lineage.state(id, Vec::new());
         table.set(id, Availability::Missing);
+    }
+
+    /// Says what is made from what, as far as the resource `id` knows.
+    pub fn state_lineage(&self, id: &ObjectId, links: Vec<Link>) {
+        let mut table = self.table.lock();
+        if table.sources.contains_key(id) && table.lineage.state(id, links) {
+            wake(table.watchers.remove(id).unwrap_or_default());
+        }
+    }
+
+    /// The chain by which `made` is made from `source`, if it is.
+    pub fn lineage(&self, made: &ObjectId, source: &ObjectId) -> Option<Vec<ObjectId>> {
+        self.table.lock().lineage.chain(made, source)
     }
 
     /// A task that was aborted may still get here, after its resource is gone.

@@ -229,7 +229,10 @@ impl<K: SourceKind> Follower<K> {
         let backoff = FIRST_RETRY * (1 << self.failures.min(16));
         self.failures = self.failures.saturating_add(1);
         let longest = interval.unwrap_or(LAST_RETRY).min(LAST_RETRY);
-        (!problem.stalls).then(|| backoff.min(longest))
+        match problem.stalls {
+            true => interval.filter(|_| problem.polls),
+            false => Some(backoff.min(longest)),
+        }
     }
 
     async fn report(&mut self, mut status: Status, result: Result<&Fetched, &Problem>) {

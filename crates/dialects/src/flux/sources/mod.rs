@@ -5,6 +5,7 @@
 
 mod artifacts;
 mod follower;
+mod lineage;
 mod look;
 mod outcome;
 mod registry;

@@ -77,6 +77,8 @@ pub struct Problem {
     pub condition: &'static str,
     /// Only a change can help, so it is not tried again.
     pub stalls: bool,
+    /// The change that would end the stall tells nobody, so each interval looks for it.
+    pub polls: bool,
     /// The message of `ArtifactOutdated`, if a new revision is known and could not be stored.
     pub outdated: Option<String>,
     /// A field of the status that moves in spite of it.
@@ -90,6 +92,7 @@ impl Problem {
             message,
             condition,
             stalls: condition == STALLED,
+            polls: false,
             outdated: None,
             field: None,
         }
