@@ -173,6 +173,9 @@ impl Journal {
             by: shorten(by, MAX_NAME_BYTES),
         };
         let is_new = self.approved.replace(plan.to_owned()).as_deref() != Some(plan);
+        if is_new && self.is_entry_outdated() {
+            self.leave_entry();
+        }
         let entry = self.entry_for_news();
         if !entry.approvals.contains(&approved) {
             entry.approvals.push(approved);
@@ -259,7 +262,17 @@ impl Journal {
 
     /// A commit that changes nothing for the unit leaves the earlier one waiting for its health.
     fn has_turned_to_other_work(&self, report: &Report) -> bool {
-        let is_about_present = match &report.outcome {
+        let Some(entry) = self.entry.as_ref().filter(|_| self.is_entry_outdated()) else {
+            return false;
+        };
+        let has_moved = entry.setting.revision != self.setting.revision;
+        if has_moved && report.revision.as_ref() == Some(&entry.setting.revision) {
+            return false;
+        }
+        let runs_approved = !has_moved && !entry.approvals.is_empty() && entry.lines.is_empty();
+        match &report.outcome {
+            // An edit of the spec does not end a run that was approved.
+            Outcome::Applying(_) if runs_approved && entry.setting.has_runs => false,
             Outcome::Applying(_) => report.revision.is_some() || self.setting.deleting,
             Outcome::Failed(phase, _) => !matches!(phase, Phase::Health | Phase::Release),
             Outcome::Held(_)
@@ -271,8 +284,7 @@ impl Journal {
             | Outcome::Ready { .. }
             | Outcome::AwaitingHealth(_)
             | Outcome::AwaitingDependency(_) => false,
-        };
-        is_about_present && self.is_entry_outdated()
+        }
     }
 
     fn leave_entry(&mut self) {
@@ -375,7 +387,7 @@ impl Journal {
         }
         self.approved = None;
         self.record_so_far("the rest is held");
-        let result = match message.contains("denied") {
+        let result = match message.contains(" is denied: ") {
             true => result::DENIED,
             false => result::HELD,
         };

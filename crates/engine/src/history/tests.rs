@@ -31,6 +31,10 @@ fn play(troubles: Troubles, has_runs: bool, steps: &str) -> Vec<String> {
                 has_runs,
                 ..Setting::default()
             }),
+            "edit" => journal.begin_pass(Setting {
+                generation: journal.setting().generation + 1,
+                ..journal.setting().clone()
+            }),
             "change" => journal.changed(rest, "changed", now),
             "restore" => journal.restored(rest, now),
             "approve" => journal.approved(rest, "ada", now),
@@ -66,7 +70,10 @@ fn play(troubles: Troubles, has_runs: bool, steps: &str) -> Vec<String> {
         let Some(outcome) = outcome else { continue };
         last = outcome.clone();
         let report = Report {
-            revision: Some(revision).filter(|_| word != "running"),
+            revision: match word {
+                "running" => Some(rest.into()).filter(|_| !rest.is_empty()),
+                _ => Some(revision),
+            },
             notices: notices.clone(),
             ..sample_report(outcome)
         };
@@ -178,8 +185,8 @@ fn a_failure_or_a_hold_is_recorded_once_and_so_is_its_end() {
                 &["Held 1 h"],
             ),
             (
-                "at 1, held h, held h, at 2, held denied",
-                &["Held 1 h", "Denied 2 denied"],
+                "at 1, held h, held h, at 2, held p is denied: x",
+                &["Held 1 h", "Denied 2 p"],
             ),
         ],
     );
@@ -214,10 +221,16 @@ fn an_approved_change_waits_for_nothing() {
     );
     check(
         true,
-        &[(
-            "at 1, approve p, applying, approve p, running, change a, ready",
-            &["Approved 1 +p applying", "Succeeded 1 +p a"],
-        )],
+        &[
+            (
+                "at 1, approve p, applying, approve p, running, change a, ready",
+                &["Approved 1 +p applying", "Succeeded 1 +p a"],
+            ),
+            (
+                "at 1, applying, at 2, approve p, applying, edit, running 2, at 3, running 2, change a, ready",
+                &["Approved 2 +p applying", "Succeeded 2 +p a"],
+            ),
+        ],
     );
 }
 
