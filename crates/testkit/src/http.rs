@@ -58,6 +58,16 @@ pub struct Server {
 }
 
 impl Server {
+    /// Hangs up on TLS, as a real server of plain HTTP does.
+    pub fn plain(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::for_connections(move |stream| {
+            let mut first = [0];
+            if stream.peek(&mut first).is_ok() && first[0].is_ascii_uppercase() {
+                let _ = serve(stream, &handler);
+            }
+        })
+    }
+
     pub fn start(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         Self::for_connections(move |stream| drop(serve(stream, &handler)))
     }

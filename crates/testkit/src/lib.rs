@@ -12,6 +12,7 @@ mod repository;
 mod s3_server;
 mod signer;
 mod sops;
+mod tiny_registry;
 
 pub use certificates::Certificates;
 pub use chart_repository::{Chart, ChartRepository};
@@ -21,3 +22,4 @@ pub use repository::Repository;
 pub use s3_server::S3Server;
 pub use signer::{SignatureFormat, Signer};
 pub use sops::Sops;
+pub use tiny_registry::TinyRegistry;

@@ -123,6 +123,30 @@ impl Repository {
         self.force_push()
     }
 
+    /// Commits `commit` of the repository at `url` as a submodule.
+    pub fn add_submodule(&self, path: &str, url: &str, commit: &str) -> String {
+        self.git(&[
+            "config",
+            "--file=.gitmodules",
+            &format!("submodule.{path}.path"),
+            path,
+        ]);
+        self.git(&[
+            "config",
+            "--file=.gitmodules",
+            &format!("submodule.{path}.url"),
+            url,
+        ]);
+        std::fs::create_dir_all(self.path().join(path)).unwrap();
+        self.git(&[
+            "update-index",
+            "--add",
+            "--cacheinfo",
+            &format!("160000,{commit},{path}"),
+        ]);
+        self.commit("Add a submodule")
+    }
+
     /// Replaces the history of the current branch with one commit, and returns its id.
     pub fn rewrite_history(&self, message: &str) -> String {
         self.git(&["add", "--all"]);

@@ -317,3 +317,24 @@ fn symlinks_are_followed_inside_the_source_only() {
         assert!(error.message.contains(want), "{error}");
     }
 }
+
+#[tokio::test]
+async fn pulling_stops_at_the_dependency_that_makes_the_chart_too_large() {
+    let (bench, home) = (Bench::new(), ChartRepository::start());
+    home.add(&Sample::new("big", "1.0.0").file("zeros", vec![0; 4 << 20]));
+    let needs = |name: &str, alias: usize| {
+        format!(
+            "- {{name: {name}, alias: a{alias:02}, version: 1.0.0, repository: '{}'}}\n",
+            home.url()
+        )
+    };
+    let list: String = (0..25).map(|alias| needs("big", alias)).collect();
+    let list = list + &needs("never-asked-for", 25);
+    let metadata = [APP, b"dependencies:\n", list.as_bytes()].concat();
+    let error = bench
+        .package(&[("app/Chart.yaml", &metadata)])
+        .await
+        .err()
+        .unwrap();
+    assert!(error.message.contains("larger than 100 MiB"), "{error}");
+}

@@ -1,11 +1,15 @@
-//! What no honest registry would do, and what the real one cannot: tokens and pages.
+//! What no honest registry would do, and what the real one cannot: tokens, pages and referrers.
 
 use std::sync::Arc;
 
+use aws_lc_rs::encoding::{AsDer, PublicKeyX509Der};
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use serde_json::json;
-use testkit::digest;
-use testkit::http::{Request, Response, Server};
+use testkit::http::{Response, Server};
+use testkit::{TinyRegistry, digest};
 
 use super::*;
 use crate::{Connection, Limits, Store};
@@ -21,16 +25,6 @@ fn repository(server: &Server) -> Repository {
     Repository::new(url.parse().unwrap(), access)
 }
 
-/// Hangs up on TLS, as a real server of plain HTTP does.
-fn plain(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Server {
-    Server::for_connections(move |stream| {
-        let mut first = [0];
-        if stream.peek(&mut first).is_ok() && first[0].is_ascii_uppercase() {
-            let _ = testkit::http::serve(stream, &handler);
-        }
-    })
-}
-
 #[tokio::test]
 async fn a_token_is_kept_until_it_is_refused_and_pages_are_followed() {
     let (valid, seen) = (
@@ -38,7 +32,7 @@ async fn a_token_is_kept_until_it_is_refused_and_pages_are_followed() {
         Arc::new(Mutex::new(Vec::new())),
     );
     let (token, log) = (valid.clone(), seen.clone());
-    let server = plain(move |request| {
+    let server = Server::plain(move |request| {
         log.lock().push(request.target.clone());
         let (token, host) = (*token.lock(), request.header("Host").unwrap());
         let authorization = request.header("Authorization").unwrap_or_default();
@@ -77,12 +71,12 @@ async fn content_must_be_what_its_digest_and_size_say() {
     let member = digest(text.as_bytes());
     let index = json!({"manifests": [{"digest": member, "size": 1}]}).to_string();
     let wanted = digest(index.as_bytes());
-    let storage = plain(|request| match request.header("Authorization") {
+    let storage = Server::plain(|request| match request.header("Authorization") {
         None => Response::new(200, "sent"),
         Some(_) => Response::new(500, ""),
     });
     let elsewhere = storage.url();
-    let server = plain(move |request| match &request.target {
+    let server = Server::plain(move |request| match &request.target {
         _ if request.header("Authorization").is_none() => Response::new(401, ""),
         target if target.contains("/blobs/") => {
             Response::new(307, "").header("Location", &elsewhere)
@@ -115,7 +109,7 @@ async fn content_must_be_what_its_digest_and_size_say() {
 
 #[tokio::test]
 async fn a_proxy_carries_the_requests_and_only_insecure_allows_plain_http() {
-    let proxy = plain(|request| match &*request.target {
+    let proxy = Server::plain(|request| match &*request.target {
         "http://registry.invalid/v2/app/tags/list?n=1000" => {
             Response::new(200, r#"{"tags": ["a"]}"#)
         }
@@ -131,5 +125,103 @@ async fn a_proxy_carries_the_requests_and_only_insecure_allows_plain_http() {
         };
         let repository = Repository::new("oci://registry.invalid/app".parse().unwrap(), access);
         assert_eq!(repository.tags().await.is_ok(), insecure);
+    }
+}
+
+#[tokio::test]
+async fn a_refresh_token_is_posted_for_an_access_token() {
+    let server = Server::plain(|request| {
+        let form = "service=r&scope=repository%3Aapp%3Apull&grant_type=refresh_token\
+                    &refresh_token=good%2B%26&client_id=hawser";
+        let authorization = request.header("Authorization");
+        match (&*request.method, &*request.target, authorization) {
+            ("POST", "/token", None) if request.body == form.as_bytes() => {
+                Response::new(200, r#"{"access_token": "short"}"#)
+            }
+            (_, "/token", _) => Response::new(400, ""),
+            (_, _, Some("Bearer short")) => Response::new(200, r#"{"tags": ["a"]}"#),
+            _ => {
+                let host = request.header("Host").unwrap();
+                let challenge = format!(r#"Bearer realm="http://{host}/token",service="r""#);
+                Response::new(401, "").header("WWW-Authenticate", &challenge)
+            }
+        }
+    });
+    let tags = async |token: &str| {
+        let login = json!({"username": "<token>", "identitytoken": token});
+        let config = json!({"auths": {server.address().to_string(): login}});
+        let mut access = Access::default();
+        let secret = [(".dockerconfigjson".into(), config.to_string().into())];
+        access.keychain.add(&secret.into()).unwrap();
+        let url = format!("oci://{}/app", server.address());
+        Repository::new(url.parse().unwrap(), access).tags().await
+    };
+    assert_eq!(tags("good+&").await.unwrap(), ["a"]);
+    let refused = tags("revoked").await.unwrap_err().message;
+    assert!(
+        refused.contains("cannot get a token") && !refused.contains("revoked"),
+        "{refused}"
+    );
+}
+
+/// A new key of each type that cosign imports, with its signature of `message`.
+fn signatures(message: &[u8]) -> Vec<(PublicKeys, Vec<u8>)> {
+    fn public(key: &impl AsDer<PublicKeyX509Der<'static>>) -> PublicKeys {
+        let encoded = BASE64_STANDARD.encode(key.as_der().unwrap().as_ref());
+        let pem = format!("-----BEGIN PUBLIC KEY-----\n{encoded}\n-----END PUBLIC KEY-----\n");
+        PublicKeys::from_secret(&[("a.pub".into(), pem.into())].into()).unwrap()
+    }
+    let (random, mut all) = (SystemRandom::new(), Vec::new());
+    for algorithm in [
+        &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
+        &signature::ECDSA_P384_SHA384_ASN1_SIGNING,
+        &signature::ECDSA_P521_SHA256_ASN1_SIGNING,
+        &signature::ECDSA_P521_SHA512_ASN1_SIGNING,
+    ] {
+        let key = EcdsaKeyPair::generate(algorithm).unwrap();
+        let signed = key.sign(&random, message).unwrap();
+        all.push((public(key.public_key()), signed.as_ref().to_vec()));
+    }
+    let key = Ed25519KeyPair::generate().unwrap();
+    all.push((
+        public(key.public_key()),
+        key.sign(message).as_ref().to_vec(),
+    ));
+    let key = RsaKeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap();
+    let mut signed = vec![0; key.public_modulus_len()];
+    key.sign(&signature::RSA_PKCS1_SHA256, &random, message, &mut signed)
+        .unwrap();
+    all.push((public(key.public_key()), signed));
+    all
+}
+
+#[tokio::test]
+async fn a_bundle_is_found_through_the_referrers_api_and_any_type_of_key_signs_it() {
+    const BUNDLE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
+    let registry = TinyRegistry::start();
+    let repository = Repository::new(registry.url("app").parse().unwrap(), Access::default());
+    let [signed, other] = ["1", "2"].map(|tag| registry.push("app", tag, "text", tag.as_bytes()));
+    let statement = json!({"subject": [{"digest": {"sha256": signed["sha256:".len()..]}}]});
+    let statement = statement.to_string();
+    let message = format!(
+        "DSSEv1 28 application/vnd.in-toto+json {} {statement}",
+        statement.len()
+    );
+    let all = signatures(message.as_bytes());
+    for (index, (keys, signature)) in all.iter().enumerate() {
+        let bundle = json!({"dsseEnvelope": {
+            "payload": BASE64_STANDARD.encode(&statement),
+            "signatures": [{"sig": BASE64_STANDARD.encode(signature)}],
+        }});
+        let bundle = registry.push("app", "bundle", BUNDLE, bundle.to_string().as_bytes());
+        for subject in [&signed, &other] {
+            registry.refer("app", subject, &[&bundle, &other]);
+        }
+        let verify = async |id: &str, keys| repository.verify(&id.parse().unwrap(), keys).await;
+        assert_eq!(verify(&signed, keys).await, Ok(()), "{index}");
+        for (id, keys) in [(&other, keys), (&signed, &all[(index + 1) % all.len()].0)] {
+            let error = verify(id, keys).await.unwrap_err();
+            assert!(error.message.contains("no matching signatures"), "{error}");
+        }
     }
 }

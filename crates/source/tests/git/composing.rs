@@ -26,7 +26,7 @@ async fn a_sparse_checkout_keeps_only_its_directories() {
         .write("apps/db/b", "")
         .write("infra/c", "")
         .write("infra-old/d", "");
-    add_submodule(&repository, "vendor", "../missing.git", &commit);
+    repository.add_submodule("vendor", "../missing.git", &commit);
     let sparse = |paths: &[&str]| GitRequest {
         sparse_checkout: paths.iter().map(|path| path.to_string()).collect(),
         ..recursive(repository.url())
@@ -57,14 +57,10 @@ async fn submodules_nest_and_stay_at_their_commits() {
     let own = top.write("a.yaml", "old").commit("Top");
     middle.write("b.yaml", "pinned").write("logo.png", "");
     // This leads back to the mirror that is being read.
-    let pinned = add_submodule(&middle, "back", &top.url(), &own);
+    let pinned = middle.add_submodule("back", &top.url(), &own);
     middle.write("b.yaml", "later").commit("Later");
-    add_submodule(
-        top.write("a.yaml", "new"),
-        "lib/middle",
-        "../../shared/middle.git",
-        &pinned,
-    );
+    top.write("a.yaml", "new")
+        .add_submodule("lib/middle", "../../shared/middle.git", &pinned);
 
     let login = [("username", "flux"), ("password", "hunter2")];
     let without = world.fetch(with_secret(main_at(top.url()), &login)).await;
@@ -89,8 +85,7 @@ async fn a_submodule_gets_no_foreign_password_and_no_local_path() {
             .extend(request.header("Authorization").map(str::to_owned));
         backend.respond(request)
     });
-    add_submodule(
-        &top,
+    top.add_submodule(
         "other",
         &format!("http://me@{}/repo.git", watching.address()),
         &commit,
@@ -105,12 +100,7 @@ async fn a_submodule_gets_no_foreign_password_and_no_local_path() {
     seen.lock().dedup();
     assert_eq!(*seen.lock(), ["Basic bWU6"], "only `me:`, from the URL");
 
-    add_submodule(
-        &top,
-        "other",
-        &other.served_path().to_string_lossy(),
-        &commit,
-    );
+    top.add_submodule("other", &other.served_path().to_string_lossy(), &commit);
     assert_says(
         &world.error(recursive(top.url())).await,
         "may not name a local path",

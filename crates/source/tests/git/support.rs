@@ -194,30 +194,6 @@ pub fn ssh_key(directory: &Path, name: &str, passphrase: &str) -> (String, Strin
     (read(path.clone()), read(path.with_extension("pub")))
 }
 
-/// Commits `commit` of the repository at `url` as a submodule.
-pub fn add_submodule(parent: &Repository, path: &str, url: &str, commit: &str) -> String {
-    parent.git(&[
-        "config",
-        "--file=.gitmodules",
-        &format!("submodule.{path}.path"),
-        path,
-    ]);
-    parent.git(&[
-        "config",
-        "--file=.gitmodules",
-        &format!("submodule.{path}.url"),
-        url,
-    ]);
-    std::fs::create_dir_all(parent.path().join(path)).unwrap();
-    parent.git(&[
-        "update-index",
-        "--add",
-        "--cacheinfo",
-        &format!("160000,{commit},{path}"),
-    ]);
-    parent.commit("Add a submodule")
-}
-
 pub fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),

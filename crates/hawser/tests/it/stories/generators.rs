@@ -337,3 +337,39 @@ async fn another_controllers_artifact_is_checked_and_its_status_is_left_alone() 
     made_from(&world, "copy", "2").await;
     assert_eq!(world.kube.get("ExternalArtifact/shop").await, offered);
 }
+
+#[tokio::test]
+async fn generators_that_wait_for_each_other_name_their_cycle() {
+    let mut world = World::start("generate-cycle").await;
+    let commit = world.put("a.yaml", &[config_map("a", "1")]).push().await;
+    let make = async |world: &World, name: &str, (kind, from): (&str, &str)| {
+        let copy = json!([{"from": "@repo/a.yaml", "to": "@artifact/a.yaml"}]);
+        let spec = json!({
+            "sources": [{"alias": "repo", "kind": kind, "name": from}],
+            "artifacts": [{"name": name, "originRevision": "@repo", "copy": copy}],
+        });
+        world.kube.apply("test", &generator(name, spec)).await;
+    };
+    let both_stall = async |world: &World| {
+        for (own, other) in [("a", "b"), ("b", "a")] {
+            let cycle = format!(
+                "ExternalArtifact/generate-cycle/{other} -> ArtifactGenerator/generate-cycle/{other} -> \
+                 ExternalArtifact/generate-cycle/{own} -> ArtifactGenerator/generate-cycle/{own};"
+            );
+            let stalled = says(world, &format!("ArtifactGenerator/{own}"), &cycle).await;
+            assert_eq!(condition(&stalled, "Stalled")["reason"], "ValidationFailed");
+        }
+    };
+    make(&world, "a", ("ExternalArtifact", "b")).await;
+    make(&world, "b", ("ExternalArtifact", "a")).await;
+    both_stall(&world).await;
+    make(&world, "b", ("GitRepository", "git")).await;
+    made_from(&world, "a", &commit).await;
+    says(&world, "ArtifactGenerator/a", "succeeded").await;
+
+    // Now both artifacts exist, and an empty disk has the content of neither.
+    world.controller.kill();
+    make(&world, "b", ("ExternalArtifact", "a")).await;
+    world.controller.resume();
+    both_stall(&world).await;
+}

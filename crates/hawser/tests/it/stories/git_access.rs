@@ -239,3 +239,30 @@ async fn e2e_only_commits_signed_by_a_key_of_the_secret_are_delivered() {
         "signed"
     );
 }
+
+#[tokio::test]
+async fn a_submodule_is_delivered_once_the_source_asks_for_it() {
+    let world = World::start("submodule").await;
+    let shared = world.repo.server().repository("shared");
+    let pinned = shared
+        .write("a.yaml", super::artifacts::text(&world, "pinned"))
+        .commit("One");
+    shared
+        .write("a.yaml", super::artifacts::text(&world, "later"))
+        .commit("Two");
+    world.put("shop/b.yaml", &[config_map("b", "1")]);
+    let commit = world
+        .repo
+        .add_submodule("shop/shared", "../shared.git", &pinned);
+    follow(&world, "top", json!({})).await;
+    world.ready_at("top", &format!("main@sha1:{commit}")).await;
+    assert_eq!(world.kube.names("ConfigMap").await, ["top-b"]);
+    follow(&world, "top", json!({"spec": {"recurseSubmodules": true}})).await;
+    let delivered = world.until("ConfigMap/top-a", Value::is_object).await;
+    assert_eq!(delivered["data"]["key"], "pinned");
+    world
+        .until("GitRepository/top", |git| {
+            git["status"]["observedRecurseSubmodules"] == true
+        })
+        .await;
+}

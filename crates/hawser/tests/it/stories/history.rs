@@ -1,7 +1,12 @@
 //! The audit log: what is recorded, where it is kept, and for how long.
 
-use super::helm::{Helm, refused, release};
+use engine::cluster::Patch;
+use testkit::{Registry, TinyRegistry, tar_gz};
+
+use super::artifacts::text;
+use super::helm::{Helm, app, refused, release};
 use super::prelude::*;
+use crate::world::webhook::Webhook;
 use crate::world::{Controller, DEADLINE};
 
 pub const WARNING: &str = "cannot keep the history in the cluster";
@@ -150,9 +155,7 @@ async fn a_unit_s_life_is_recorded_once_and_outlives_it() {
     let mut page = pages["items"][0].clone();
     page["metadata"]["managedFields"].take();
     page["spec"]["records"][0]["result"] = "Failed".into();
-    let edit = world
-        .kube
-        .try_apply("test", &page, engine::cluster::Patch::Apply);
+    let edit = world.kube.try_apply("test", &page, Patch::Apply);
     assert_has!(edit.await.unwrap_err().message, "cannot be changed");
 }
 
@@ -262,4 +265,93 @@ async fn without_the_right_the_history_is_logged_and_one_warning_says_so() {
     assert_eq!(world.controller.logged(WARNING).len(), 1);
     let last = world.controller.logged("history").pop().unwrap();
     assert_eq!(last["changes"], "ConfigMap/history-denied/a configured");
+}
+
+#[tokio::test]
+async fn a_commit_is_known_through_an_artifact_a_generator_and_a_chart() {
+    let (helm, registry) = (Helm::start("history-origin").await, TinyRegistry::start());
+    let stated = json!({
+        "org.opencontainers.image.revision": "main@sha1:abc",
+        "org.opencontainers.image.authors": "Ada",
+    });
+    let layer = tar_gz(&[("a.yaml", &text(&helm, "1"))]);
+    registry.push_annotated("shop", "latest", Registry::FLUX_LAYER, &layer, &stated);
+    for (path, content) in &app("1.0.0").files {
+        helm.repo.write(&format!("chart/{path}"), content);
+    }
+    let commit = helm
+        .put("cut/b.yaml", &[config_map("b", "1")])
+        .repo
+        .commit("Add all");
+    helm.request("GitRepository/git").await;
+    let git = json!({"kind": "GitRepository", "name": "git"});
+    let generator = json!({
+        "sources": [with(json!({"alias": "repo"}), git.clone())],
+        "artifacts": [{"name": "cut", "copy": [{"from": "@repo/cut/**", "to": "@artifact/"}]}],
+    });
+    for (kind, spec) in [
+        (
+            "OCIRepository",
+            json!({"url": registry.url("shop"), "interval": "1h"}),
+        ),
+        ("ArtifactGenerator", generator),
+    ] {
+        helm.kube
+            .apply("test", &object(kind, "oci", json!({"spec": spec})))
+            .await;
+    }
+    for (name, kind) in [("oci", "OCIRepository"), ("cut", "ExternalArtifact")] {
+        helm.follow(
+            name,
+            json!({"path": "./", "sourceRef": {"kind": kind, "name": name}}),
+        )
+        .await;
+    }
+    let chart = json!({"chart": {"spec": {"chart": "chart", "sourceRef": git}}});
+    helm.want("web", &[], chart).await;
+
+    let from_git = json!({"id": commit, "author": AUTHOR, "subject": "Add all"});
+    let from_registry = json!({"id": "abc", "author": "Ada"});
+    for (unit, want) in [
+        ("oci", &from_registry),
+        ("cut", &from_git),
+        ("web", &from_git),
+    ] {
+        let has_succeeded =
+            |all: &[Value]| all.last().is_some_and(|it| it["result"] == "Succeeded");
+        let last = history(&helm, unit, has_succeeded).await.pop().unwrap();
+        assert_eq!(last["commit"], *want, "{unit}");
+    }
+}
+
+#[tokio::test]
+async fn a_page_waits_while_the_server_cannot_take_it() {
+    let world = World::start("history-wait").await;
+    let webhook = Webhook::start(|_| Ok(Value::Null));
+    webhook.set_down(true);
+    let mut gate = webhook.configuration("ValidatingWebhookConfiguration", world.name, "histories");
+    gate["webhooks"][0]["objectSelector"] = json!({});
+    world.kube.apply("test", &gate).await;
+    let probe = object("History", "probe", json!({"spec": {"records": []}}));
+    let started = std::time::Instant::now();
+    while world
+        .kube
+        .try_apply("test", &probe, Patch::DryRun)
+        .await
+        .is_ok()
+    {
+        assert!(started.elapsed() < DEADLINE, "the webhook is never called");
+    }
+
+    world
+        .put("shop/a.yaml", &[config_map("a", "1")])
+        .push()
+        .await;
+    world.follow("shop", json!({})).await;
+    world.controller.until_logged(WARNING, 1).await;
+    webhook.set_down(false);
+    history(&world, "", |all| {
+        briefly(all).concat().contains("a created")
+    })
+    .await;
 }

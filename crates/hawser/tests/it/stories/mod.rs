@@ -12,6 +12,7 @@ mod guard;
 mod helm;
 mod history;
 mod moves;
+mod old_sources;
 mod order;
 mod prune;
 mod real;

@@ -80,7 +80,7 @@ impl Webhook {
         }
     }
 
-    fn configuration(&self, kind: &str, namespace: &str, resource: &str) -> Value {
+    pub fn configuration(&self, kind: &str, namespace: &str, resource: &str) -> Value {
         let webhook = json!({
             "name": "webhook.test.example",
             "clientConfig": {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use manifest::Digest;
 use manifest::yaml::{Scalars, load_json};
-use testkit::{Chart, ChartRepository};
+use testkit::{Chart, ChartRepository, Registry, TinyRegistry};
 use tools::{Tool, Toolbox};
 
 use super::prelude::*;
@@ -402,4 +402,34 @@ async fn what_cannot_work_stalls_by_name_and_a_registry_has_no_status() {
         world.run("why hc/blocked").1,
         "its source HelmRepository/chart-stalls/untyped"
     );
+}
+
+#[tokio::test]
+async fn a_chart_that_stalls_on_a_values_file_still_notices_a_new_tag() {
+    let (world, registry) = (World::start("chart-new-tag").await, TinyRegistry::start());
+    let push = |chart: Chart| {
+        registry.push(
+            "charts/app",
+            &chart.version(),
+            Registry::CHART_LAYER,
+            &chart.archive(),
+        );
+    };
+    push(sample("app", "1.0.0"));
+    add_repository(
+        &world,
+        "charts",
+        json!({"type": "oci", "url": registry.url("charts")}),
+    )
+    .await;
+    add_chart(
+        &world,
+        "app",
+        json!({"valuesFiles": ["eu.yaml"], "interval": "300ms"}),
+    )
+    .await;
+    let stalled = reason(&world, "HelmChart/app", "ValuesFilesError").await;
+    assert_eq!(condition(&stalled, "Stalled")["status"], "True");
+    push(sample("app", "1.1.0").file("eu.yaml", "data: {}"));
+    at_version(&world, "app", "1.1.0+1").await;
 }

@@ -4,6 +4,7 @@ mod adoption;
 mod deletion;
 mod drift;
 mod failure;
+mod gates;
 mod lifecycle;
 mod real;
 
