@@ -187,6 +187,12 @@ impl Pass<'_> {
             Purpose::Apply(_) => Stage::Apply,
         });
         record.written = live.outputs.iter().flat_map(|it| it.keys()).collect();
+        // The plan stands for any later revision and spec with the same inputs.
+        if let (Some(planned), Some(revision), true) =
+            (&mut record.planned, &self.revision, memo.is_current)
+        {
+            (planned.revision, planned.generation) = (revision.to_string(), self.unit.generation);
+        }
         if let Some(since) = record.interrupted {
             let message = format!(
                 "the apply that began at {since:.0} was interrupted; what it was creating just \
@@ -345,10 +351,6 @@ impl Pass<'_> {
         wish: &Arc<Wish>,
     ) -> Flow<Outcome> {
         let memo = &mut kept.memo;
-        if let Some(planned) = &mut memo.record.planned {
-            (planned.revision, planned.generation) =
-                (wish.revision.to_string(), self.unit.generation);
-        }
         if self.unit.deleting {
             self.submit_plan(live, kept, wish).await?;
             return self.finish_destroying(live, &kept.memo, wish).await;

@@ -1,0 +1,195 @@
+//! A plan waits for a person, and then exactly that plan is applied.
+
+use super::*;
+
+#[tokio::test]
+async fn tf_1_an_approval_does_not_outlive_its_plan() {
+    let infra = Infra::start("tf-1").await;
+    let variables = "variable \"size\" {}\nvariable \"zone\" {}\n";
+    infra.module(
+        "db",
+        &[variables, &file("db", "\"${var.size} ${var.zone}\"")],
+    );
+    let revision = infra.push().await;
+    infra
+        .kube
+        .apply("test", &secret("place", json!({"zone": "a"})))
+        .await;
+    let sized = |size: &str| json!([{"name": "size", "value": size}]);
+    let from = json!([{"kind": "Secret", "name": "place"}]);
+    infra
+        .declare("db", json!({"vars": sized("small"), "varsFrom": from}))
+        .await;
+    let first = infra.holds_another("db", "").await;
+
+    // Approved, and changed before it could be applied.
+    infra
+        .change("db", json!({"approvePlan": first, "vars": sized("large")}))
+        .await;
+    let second = infra.holds_another("db", &first).await;
+    assert_eq!(infra.read("db"), None);
+    infra.approve().await;
+    infra.applied("db", &revision).await;
+    assert_eq!(infra.read("db").unwrap(), "large a");
+
+    infra.change("db", json!({"approvePlan": second})).await;
+    infra
+        .kube
+        .apply("test", &secret("place", json!({"zone": "b"})))
+        .await;
+    let third = infra.holds_another("db", &second).await;
+    assert_ne!(third, first);
+    assert_eq!(
+        (infra.read("db").unwrap(), infra.ran("apply")),
+        ("large a".into(), 1)
+    );
+}
+
+#[tokio::test]
+async fn tf_2_committing_the_approval_does_not_void_it() {
+    let infra = Infra::start("tf-2").await;
+    let planned = "data \"local_file\" \"motto\" {\n  filename = \"../shared/motto\"\n}\n";
+    let call = "module \"m\" {\n  source = \"../shared\"\n}\n";
+    let content = "\"${data.local_file.motto.content} ${module.m.word} ${plantimestamp()}\"";
+    infra.module("db", &[planned, call, &file("db", content)]);
+    infra.repo.write(
+        "shared/main.tf",
+        "output \"word\" {\n  value = \"fast\"\n}\n",
+    );
+    infra.repo.write("shared/motto", "hold");
+    infra.put("db/unit.yaml", &[infra.terraform("db", json!({}))]);
+    infra.push().await;
+    infra.follow("db", json!({})).await;
+    let plan = infra.holds_another("db", "").await;
+    let diff = infra.plan().await["spec"]["diff"].take();
+
+    infra.put(
+        "db/unit.yaml",
+        &[infra.terraform("db", json!({"approvePlan": plan}))],
+    );
+    infra.repo.commit("Approve");
+    infra.repo.write("db/README.md", "A database");
+    let revision = infra.push().await;
+    let unit = infra.applied("db", &revision).await;
+    assert_eq!(unit["status"]["plan"]["lastApplied"], plan);
+    let made = infra.read("db").unwrap();
+    assert_has!(diff.as_str().unwrap(), &made, "hold fast");
+
+    infra.repo.write("db/README.md", "The database");
+    infra.applied("db", &infra.push().await).await;
+    assert_eq!((infra.ran("plan"), infra.ran("apply")), (1, 1));
+}
+
+#[tokio::test]
+async fn tf_4_an_automatic_apply_destroys_nothing_unasked() {
+    let infra = Infra::start("tf-4").await;
+    let note =
+        |text: &str| format!("resource \"terraform_data\" \"note\" {{\n  input = \"{text}\"\n}}\n");
+    let (one, two, other) = (file("a", "1"), file("a", "2"), file("b", "1"));
+    infra.module("db", &[&one, &other, &note("added")]);
+    let revision = infra.push().await;
+    infra.declare("db", json!({"approvePlan": "auto"})).await;
+    infra.applied("db", &revision).await;
+    infra.module("db", &[&one, &other, &note("updated")]);
+    infra.applied("db", &infra.push().await).await;
+
+    infra
+        .module("db", &[&two, &other, &note("updated")])
+        .push()
+        .await;
+    infra.tells("db", "Held", "replace local_file.a").await;
+    infra.module("db", &[&two, &note("updated")]).push().await;
+    let held = infra.tells("db", "Held", "delete local_file.b").await;
+    assert_has!(held, "replace local_file.a");
+    assert_eq!(
+        [infra.read("a"), infra.read("b")],
+        [Some("1".into()), Some("1".into())]
+    );
+
+    // A revert clears the hold.
+    infra.module("db", &[&one, &other, &note("updated")]);
+    infra.applied("db", &infra.push().await).await;
+    assert_eq!(
+        (infra.kube.names("Plan").await.len(), infra.ran("apply")),
+        (0, 2)
+    );
+}
+
+#[tokio::test]
+async fn a_large_plan_and_its_approval_survive_the_loss_of_the_disk() {
+    let mut infra = Infra::start("tf-large").await;
+    // It must not compress, and is no part of the state.
+    let digests = (0..50_000).map(|n| BASE64_STANDARD.encode(manifest::Digest::of(n.to_string())));
+    let ballast: String = digests.map(|line| format!("# {line}\n")).collect();
+    infra.module("db", &[&file("db", "plantimestamp()"), &ballast]);
+    let revision = infra.push().await;
+    infra.declare("db", json!({})).await;
+    infra.holds_another("db", "").await;
+    let diff = infra.plan().await["spec"]["diff"].take();
+    let names = infra.kube.names("Secret").await;
+    assert!(
+        names.iter().any(|name| name.ends_with("-plan-1")),
+        "{names:?}"
+    );
+
+    infra.controller.kill();
+    infra.approve().await;
+    infra.controller.resume();
+    infra.applied("db", &revision).await;
+    assert_has!(diff.as_str().unwrap(), &infra.read("db").unwrap());
+    assert_eq!((infra.ran("plan"), infra.ran("apply")), (1, 1));
+    assert!(
+        !infra
+            .kube
+            .names("Secret")
+            .await
+            .iter()
+            .any(|name| name.contains("-plan-"))
+    );
+}
+
+#[tokio::test]
+async fn a_waiting_plan_follows_drift_and_a_lost_state_is_not_filled_unasked() {
+    let infra = Infra::start("tf-waiting").await;
+    infra.module("db", &[&file("a", "1")]);
+    let revision = infra.push().await;
+    infra.declare("db", json!({"approvePlan": "auto"})).await;
+    infra.applied("db", &revision).await;
+    infra
+        .change("db", json!({"approvePlan": "", "interval": "1s"}))
+        .await;
+    infra
+        .module("db", &[&file("a", "1"), &file("b", "1")])
+        .push()
+        .await;
+    let first = infra.holds_another("db", "").await;
+    let (uid, plans) = (
+        infra.plan().await["metadata"]["uid"].take(),
+        infra.ran("plan"),
+    );
+    let runs = infra.controller.logged("running terraform").len();
+    infra
+        .controller
+        .until_logged("running terraform", runs + 10)
+        .await;
+    assert!(infra.ran("plan") > plans);
+    assert_eq!(
+        infra.plan().await["metadata"]["uid"],
+        uid,
+        "the same result keeps its Plan"
+    );
+
+    infra.write("a", "by hand");
+    let second = infra.holds_another("db", &first).await;
+    assert_has!(
+        infra.plan().await["spec"]["diff"].as_str().unwrap(),
+        "local_file.a"
+    );
+
+    let elsewhere = json!({"secretSuffix": "mistyped", "inClusterConfig": true});
+    let spec = json!({"approvePlan": "auto", "interval": "1h", "backendConfig": elsewhere});
+    infra.change("db", spec).await;
+    infra.holds_another("db", &second).await;
+    infra.tells("db", "Warning", "the state is empty").await;
+    assert_eq!(infra.read("b"), None);
+}
