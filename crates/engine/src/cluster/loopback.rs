@@ -13,7 +13,7 @@ use manifest::Digest;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-const MAX_BODY: usize = 64 << 20;
+pub const MAX_BODY: usize = 64 << 20;
 
 /// A request that came under the right path.
 pub struct Call {

@@ -3,7 +3,7 @@
 use manifest::ObjectId;
 
 use super::{Epoch, FIRST_EPOCH, Graph, Node, SourceState};
-use crate::unit::Unit;
+use crate::unit::{Teardown, Unit, Work};
 
 /// In the notice of a prune that a broken unit holds. A restart reads it back from the status.
 pub const BROKEN_PEER: &str = "no longer renders";
@@ -158,6 +158,28 @@ impl Graph {
         let tenant = tenants.filter(|id| self.is_leaving(id)).min()?.clone();
         self.wait_for(me, &tenant);
         Some(tenant)
+    }
+
+    /// A leaving child that needs this Secret or ConfigMap to destroy its infrastructure.
+    pub fn leaving_reader(&mut self, me: &ObjectId, config: &ObjectId) -> Option<ObjectId> {
+        let reads = |unit: &Unit| match &unit.work {
+            Work::Terraform(workspace) if unit.policy.teardown != Teardown::Orphan => {
+                workspace.references().contains(config)
+            }
+            _ => false,
+        };
+        let workspaces = self
+            .nodes
+            .values()
+            .map(|node| &node.unit)
+            .filter(|unit| reads(unit));
+        let mine = self.nodes.get(me)?;
+        let children = workspaces
+            .map(|unit| &unit.id)
+            .filter(|id| mine.held.contains(id));
+        let reader = children.filter(|id| self.is_leaving(id)).min()?.clone();
+        self.wait_for(me, &reader);
+        Some(reader)
     }
 
     /// The widest hold on the unit's prune.

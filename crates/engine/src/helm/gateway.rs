@@ -10,13 +10,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, header};
 use manifest::ObjectId;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 use tokio::sync::{Notify, oneshot};
 use tools::Run;
 
@@ -24,12 +22,12 @@ use super::kinds::{Answer, Kinds};
 use super::revision::Entry;
 use super::writes::{Update, Writes, Written};
 use super::{ReleaseName, storage};
+use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
 use crate::guard::{self, Permit};
 
 pub const POST_RENDER_PATH: &str = "/post-render";
-const MAX_BODY: usize = 64 << 20;
 
 /// What the guard has made of the objects that Helm may try to delete.
 #[derive(Default)]
@@ -66,7 +64,6 @@ pub struct Gateway {
     api: Api,
     unit: ObjectId,
     name: ReleaseName,
-    token: String,
     /// Told of a proposal.
     waker: Arc<Notify>,
     pub clearance: Mutex<Clearance>,
@@ -87,11 +84,8 @@ impl Gateway {
         unit: ObjectId,
         name: ReleaseName,
         waker: Arc<Notify>,
-    ) -> io::Result<Self> {
-        let mut random = [0; 32];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random numbers"))?;
-        Ok(Self {
-            token: format!("/{}", manifest::Digest::of(random)),
+    ) -> Self {
+        Self {
             clearance: Mutex::default(),
             plain_run: Mutex::default(),
             proposal: Mutex::default(),
@@ -104,21 +98,15 @@ impl Gateway {
             unit,
             name,
             waker,
-        })
+        }
     }
 
     /// Returns its URL, and the future that serves it.
     pub async fn open(
         self: &Arc<Self>,
     ) -> io::Result<(String, impl Future<Output = io::Result<()>> + use<>)> {
-        use axum::serve::ListenerExt;
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}{}", listener.local_addr()?, self.token);
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let routes = axum::Router::new()
-            .fallback(answer)
-            .with_state(self.clone());
-        Ok((url, axum::serve(listener, routes).into_future()))
+        let gateway = self.clone();
+        loopback::open(move |call| answer(gateway.clone(), call)).await
     }
 
     async fn propose(&self, manifest: Bytes) -> Response {
@@ -278,21 +266,13 @@ impl Gateway {
     }
 }
 
-async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
-    let (mut head, body) = request.into_parts();
-    let whole = head
-        .uri
-        .path_and_query()
-        .map_or("", |target| target.as_str());
-    let Some(target) = whole.strip_prefix(&gateway.token).map(str::to_owned) else {
-        return refusal(StatusCode::UNAUTHORIZED, "this port is not for you");
-    };
-    let Ok(mut body) = axum::body::to_bytes(body, MAX_BODY).await else {
-        return refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "the request is larger than 64 MiB",
-        );
-    };
+async fn answer(gateway: Arc<Gateway>, call: Call) -> Response {
+    let Call {
+        method,
+        target,
+        headers,
+        mut body,
+    } = call;
     if target == POST_RENDER_PATH {
         return gateway.propose(body).await;
     }
@@ -301,34 +281,25 @@ async fn answer(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
         gateway.is_watching.store(true, Ordering::Relaxed);
     }
     // A rollback applies a stored manifest, which no screen of ours has seen.
-    if head.method != Method::GET && guard::is_path_of_record(path) {
+    if method != Method::GET && guard::is_path_of_record(path) {
         return refusal(
             StatusCode::FORBIDDEN,
             "a chart cannot make approvals, plans or history",
         );
     }
-    let in_storage = storage_target(&gateway.name, &head.method, &target, &body);
-    if head.method == Method::DELETE && in_storage.is_none() {
+    let in_storage = storage_target(&gateway.name, &method, &target, &body);
+    if method == Method::DELETE && in_storage.is_none() {
         match gateway.vet_delete(&canonical(path), body).await {
             Ok(options) => body = options,
             Err(answer) => return *answer,
         }
     }
-    let passed = [header::ACCEPT, header::CONTENT_TYPE, header::USER_AGENT];
-    let headers = passed
-        .into_iter()
-        .filter_map(|name| Some((name.clone(), head.headers.remove(name)?)));
-    let headers = headers.collect();
     let relayed = match in_storage {
-        Some(target) => {
-            gateway
-                .keep_record(head.method, target, headers, body)
-                .await
-        }
-        None if head.method == Method::GET && gateway.kinds.lock().covers(path) => {
+        Some(target) => gateway.keep_record(method, target, headers, body).await,
+        None if method == Method::GET && gateway.kinds.lock().covers(path) => {
             gateway.list_kinds(path, headers).await
         }
-        None => gateway.pass_on(head.method, &target, headers, body).await,
+        None => gateway.pass_on(method, &target, headers, body).await,
     };
     relayed.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, &error.message))
 }
@@ -379,23 +350,6 @@ fn storage_target(
         None => method == Method::GET && rest.contains("owner%3Dhelm"),
     };
     is_ours.then(|| secrets(&name.storage) + rest)
-}
-
-fn refusal(code: StatusCode, message: &str) -> Response {
-    let status = json!({
-        "apiVersion": "v1",
-        "kind": "Status",
-        "status": "Failure",
-        "code": code.as_u16(),
-        "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
-        "message": message,
-    });
-    (
-        code,
-        [(header::CONTENT_TYPE, "application/json")],
-        status.to_string(),
-    )
-        .into_response()
 }
 
 #[cfg(test)]

@@ -103,12 +103,7 @@ pub struct Job {
 
 impl Job {
     /// Notifies `waker` when Helm has rendered, and when it has ended.
-    pub fn start(
-        shared: &Arc<Shared>,
-        api: &Api,
-        waker: &Arc<Notify>,
-        mut order: Order,
-    ) -> io::Result<Self> {
+    pub fn start(shared: &Arc<Shared>, api: &Api, waker: &Arc<Notify>, mut order: Order) -> Self {
         let name = order.command.name.clone();
         let gateway = Arc::new(Gateway::new(
             shared.clone(),
@@ -116,7 +111,7 @@ impl Job {
             order.unit.id.clone(),
             name,
             waker.clone(),
-        )?);
+        ));
         *gateway.clearance.lock() = std::mem::take(&mut order.clearance);
         if !order.command.renders() {
             gateway.kinds.lock().switch_off();
@@ -139,12 +134,12 @@ impl Job {
             });
             waker.notify_one();
         });
-        Ok(Self {
+        Self {
             gateway,
             terms,
             ending,
             task,
-        })
+        }
     }
 
     pub fn ending(&mut self) -> Option<Ending> {

@@ -34,6 +34,8 @@ pub struct Inputs {
     pub paths: Vec<String>,
     pub destroys: bool,
     pub secrets: Secrets,
+    /// Some of it may have changed unseen.
+    pub has_own_credentials: bool,
     /// Covers all but the module. It must be keyed before it is shown.
     pub digest: Digest,
 }
@@ -115,6 +117,9 @@ impl Workspace {
 struct Resolver<'a> {
     configs: &'a Configs,
     secrets: Secrets,
+    /// Otherwise a credential of the controller's own is only named.
+    reads_credentials: bool,
+    has_credentials: bool,
 }
 
 impl Inputs {
@@ -122,6 +127,20 @@ impl Inputs {
         workspace: &Workspace,
         configs: &Configs,
         deleting: bool,
+    ) -> Result<Self, Fault> {
+        let mut inputs = Self::gather(workspace, configs, deleting, true)?;
+        inputs.digest = match inputs.has_own_credentials {
+            true => Self::gather(workspace, configs, deleting, false)?.digest(workspace, deleting),
+            false => inputs.digest(workspace, deleting),
+        };
+        Ok(inputs)
+    }
+
+    fn gather(
+        workspace: &Workspace,
+        configs: &Configs,
+        deleting: bool,
+        reads_credentials: bool,
     ) -> Result<Self, Fault> {
         vet_names(workspace).map_err(bad_spec)?;
         let destroys = deleting || workspace.destroy;
@@ -138,6 +157,8 @@ impl Inputs {
         let mut resolver = Resolver {
             configs,
             secrets: Secrets::default(),
+            reads_credentials,
+            has_credentials: false,
         };
         inputs.add_files(workspace, &mut resolver)?;
         inputs.add_variables(workspace, &mut resolver)?;
@@ -157,8 +178,7 @@ impl Inputs {
             Some(CliConfig::OnlyKeyOf(object)) => Some(resolver.only_key(object)?),
             None => None,
         };
-        inputs.secrets = resolver.secrets;
-        inputs.digest = inputs.digest(workspace, deleting);
+        (inputs.secrets, inputs.has_own_credentials) = (resolver.secrets, resolver.has_credentials);
         Ok(inputs)
     }
 
@@ -335,6 +355,15 @@ impl<'a> Resolver<'a> {
                 Err(_) if *optional => Ok(None),
                 found => found.map(Some),
             },
+            Text::Derived(derived) if derived.reads.is_empty() => {
+                self.has_credentials = true;
+                let made = match self.reads_credentials {
+                    true => (derived.make)(&[]).map_err(Fault::Reference)?,
+                    false => derived.id.to_string(),
+                };
+                self.secrets.add_file(made.as_bytes());
+                Ok(Some(made.into()))
+            }
             Text::Derived(derived) => {
                 let mut reads = Vec::new();
                 for object in &derived.reads {
@@ -460,6 +489,32 @@ mod tests {
         assert_eq!(items[0].value.as_deref(), Some(password));
         assert_eq!(inputs.digest, resolve(&workspace, password).unwrap().digest);
         assert_ne!(inputs.digest, resolve(&workspace, "other").unwrap().digest);
+    }
+
+    #[test]
+    fn a_renewed_credential_of_the_controller_s_is_secret_and_keeps_the_digest() {
+        let with = |token: &'static str| {
+            let text = Text::Derived(super::super::Derived {
+                id: Digest::of("/token"),
+                reads: Vec::new(),
+                make: Arc::new(move |_| Ok(token.to_owned())),
+            });
+            let environment = vec![Pairs::One("TOKEN".to_owned(), text)];
+            resolve(
+                &Workspace {
+                    environment,
+                    ..Workspace::default()
+                },
+                "",
+            )
+            .unwrap()
+        };
+        let (old, new) = (with("monday"), with("tuesday"));
+        assert_eq!(new.environment["TOKEN"], b"tuesday");
+        assert_eq!(
+            (new.digest, &*new.secrets.mask("tuesday")),
+            (old.digest, "***")
+        );
     }
 
     #[test]

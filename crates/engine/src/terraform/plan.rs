@@ -10,6 +10,8 @@ use super::secrets::Secrets;
 use crate::guard::{Action, Step};
 
 const SUMMARY_FILE: &str = "summary.json";
+/// Among its files, if the spec asks for it.
+pub const JSON_FILE: &str = "plan.json.gz";
 
 /// It has no `Debug`, because it holds secrets.
 pub struct Saved {

@@ -47,6 +47,8 @@ pub struct Workspace {
     pub outputs: Option<OutputSecret>,
     /// A ConfigMap that gets the masked text of each plan with changes, under the key `tfplan`.
     pub plan_text: Option<ObjectId>,
+    /// A Secret that gets what `show -json` prints of it, gzipped, under the same key.
+    pub plan_json: Option<ObjectId>,
     /// Must answer after each apply for the unit to be ready.
     pub probes: Vec<Probe>,
 }
@@ -81,6 +83,9 @@ pub enum Text {
 }
 
 /// A text that the dialect makes of several Secrets or ConfigMaps, all of which must exist.
+///
+/// One that reads none is a credential of the controller's own. It is secret, is made anew for
+/// each run, and may be renewed without voiding a plan.
 #[derive(Clone)]
 pub struct Derived {
     /// Equal for those that make the same of the same.

@@ -56,6 +56,8 @@ pub struct Memo {
     pub last_begun: String,
     /// Set before an apply starts, and cleared when it has ended.
     pub applying: Option<Timestamp>,
+    /// Why the last apply failed. It is still shown while the next plan waits.
+    pub failed_apply: Option<String>,
     /// The state had resources when it was last as it should be.
     pub had_resources: bool,
     /// It had neither resources nor outputs when it was last read.
@@ -320,7 +322,7 @@ fn data_of(secret: &Value, key: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
 }
 
-fn zip(bytes: &[u8]) -> Vec<u8> {
+pub fn zip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     // Writing to memory cannot fail.
     let written = encoder.write_all(bytes).and_then(|()| encoder.finish());

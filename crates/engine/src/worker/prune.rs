@@ -253,7 +253,8 @@ impl Pass<'_> {
         ids
     }
 
-    /// A child that acts as its own account needs it for as long as it is tearing down.
+    /// A child that acts as its own account needs it for as long as it is tearing down, and a
+    /// Terraform workspace needs its credentials.
     fn spare_a_tenant_s_rights(&self, doomed: &mut Vec<ObjectId>, left: &mut Leftovers) {
         let grants_rights = |id: &ObjectId| {
             &*id.kind.group == "rbac.authorization.k8s.io"
@@ -267,6 +268,15 @@ impl Pass<'_> {
             left.waiting
                 .extend(spared.map(|id| format!("{id} is not pruned until {tenant} is gone")));
         }
+        doomed.retain(|id| {
+            let is_config = id.kind.is("", "Secret") || id.kind.is("", "ConfigMap");
+            let reader =
+                is_config.then(|| self.shared.graph.lock().leaving_reader(&self.unit.id, id));
+            let wait = reader
+                .flatten()
+                .map(|reader| format!("{id} is not pruned until {reader} is gone"));
+            wait.map(|wait| left.waiting.push(wait)).is_none()
+        });
     }
 
     async fn spare_configs_in_use(&mut self, doomed: &mut Vec<ObjectId>) {

@@ -111,6 +111,8 @@ fn workspace(
         outputs: outputs(id, spec)?,
         plan_text: (readable == Some("human"))
             .then(|| config_id("ConfigMap", &id.namespace, &plan_name)),
+        plan_json: (readable == Some("json"))
+            .then(|| config_id("Secret", &id.namespace, &format!("{plan_name}.json"))),
         probes: (spec.health_checks.iter().enumerate())
             .map(|(index, check)| probe(index, check))
             .collect::<Result<_, _>>()?,
@@ -131,10 +133,6 @@ fn refuse_what_we_lack(object: &Value, spec: &TerraformSpec) -> Result<(), Stall
             (
                 "webhooks",
                 spec.webhooks.iter().any(|hook| hook["enabled"] != false),
-            ),
-            (
-                "storeReadablePlan: json",
-                spec.store_readable_plan.as_deref() == Some("json"),
             ),
             ("breakTheGlass", spec.break_the_glass),
             ("branchPlanner", spec.branch_planner.is_some()),

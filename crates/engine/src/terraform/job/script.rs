@@ -15,7 +15,7 @@ use crate::terraform::plan::{self, Saved, Summary};
 use crate::terraform::runner::{self, Command, GIVEN, HOME, Ran, WORK};
 use crate::terraform::secrets::Secrets;
 use crate::terraform::state::Contents;
-use crate::terraform::store::blocking;
+use crate::terraform::store::{blocking, zip};
 use crate::terraform::{Distribution, Place, Stage, gateway, lock};
 
 const PLAN_FILE: &str = "plan";
@@ -335,6 +335,7 @@ impl Script<'_> {
         let (program, module) = (self.program_name(), self.module.wide.to_string());
         let lock_file = transcript.ran.files.read(&self.in_root(LOCK_FILE));
         id.part(&program).part(lock_file.unwrap_or_default());
+        let keeps_json = self.order.workspace.plan_json.is_some();
         let reading = blocking(move || {
             let plan = transcript
                 .stdout(1)
@@ -350,7 +351,10 @@ impl Script<'_> {
                         text: secrets.mask(String::from_utf8_lossy(text).trim()) + "\n",
                         secrets,
                     };
-                    let files = transcript.ran.files.clone();
+                    let mut files = transcript.ran.files.clone();
+                    if keeps_json {
+                        files.add_file(plan::JSON_FILE, zip(json));
+                    }
                     Ok::<_, String>(Arc::new(Saved { summary, files }))
                 });
             Ok(Done::Planned {

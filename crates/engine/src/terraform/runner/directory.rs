@@ -4,7 +4,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use manifest::Tree;
@@ -22,7 +22,7 @@ pub struct Directory {
     pub path: PathBuf,
     stranded: PathBuf,
     /// Two controllers may share a disk.
-    _lock: File,
+    lock: File,
 }
 
 pub fn make_private(path: &Path) -> io::Result<()> {
@@ -66,7 +66,7 @@ impl Directory {
         Ok(Self {
             stranded: stranded_path(base, name),
             path,
-            _lock: lock,
+            lock,
         })
     }
 
@@ -164,11 +164,27 @@ impl Directory {
         Ok(found)
     }
 
+    /// A provisioner may have left directories that cannot be read or emptied.
+    fn open_up(&self) -> io::Result<()> {
+        let mut pending = vec![self.path.clone()];
+        while let Some(directory) = pending.pop() {
+            fs::set_permissions(&directory, fs::Permissions::from_mode(0o700))?;
+            for entry in fs::read_dir(directory)? {
+                let entry = entry?;
+                if entry.file_type()?.is_dir() {
+                    pending.push(entry.path());
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Leaves everything if a stranded state cannot be put aside.
     fn clear(&self) -> io::Result<()> {
         if !self.path.exists() {
             return Ok(());
         }
+        self.open_up()?;
         // A module that was fetched may have a file of this name too.
         let is_stranded = |path: &String| {
             path.ends_with(&format!("/{STRANDED_STATE}")) && !path.contains("/.terraform/")
@@ -196,6 +212,8 @@ impl Drop for Directory {
         if let Err(error) = self.clear() {
             tracing::warn!(path = %self.path.display(), %error, "cannot remove a run's directory");
         }
+        // Closing would not do while another thread is starting a child, which has a copy.
+        let _ = self.lock.unlock();
     }
 }
 
@@ -220,8 +238,6 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]

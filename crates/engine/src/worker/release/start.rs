@@ -402,10 +402,7 @@ impl Pass<'_> {
             clearance: launch.clearance,
         };
         let job = Job::start(self.shared, &self.api, self.waker, order);
-        let job = self.or_retry(
-            Phase::Apply,
-            job.map_err(|error| format!("cannot run Helm: {error}")),
-        )?;
+
         state.run = Some(Box::new(Run {
             job,
             command: launch.command,

@@ -78,7 +78,9 @@ impl Pass<'_> {
                         memo.record.program = Some(program);
                         self.note_plan(live, memo, &wish, contents, plan);
                     }
-                    Done::Applied(contents) => note_apply(live, memo, &wish, applied, contents),
+                    Done::Applied(contents) => {
+                        note_apply(live, memo, &wish, applied, contents, self.now)
+                    }
                     Done::Removed => {}
                 }
             }
@@ -100,7 +102,7 @@ impl Pass<'_> {
         contents: Contents,
         plan: Option<Arc<Saved>>,
     ) {
-        let now = Timestamp::now();
+        let now = self.now;
         memo.is_current = memo.attempt == wish.attempt;
         memo.record.planned = Some(Planned {
             at: now,
@@ -176,6 +178,9 @@ impl Pass<'_> {
                 let message = format!("{command} failed: {cause}");
                 fail(stage, message.clone());
                 record.failures += 1;
+                if stage == Stage::Apply {
+                    memo.failed_apply = Some(cause);
+                }
                 Outcome::Failed(Phase::Apply, message)
             }
             Trouble::Locked(held) => {
@@ -223,7 +228,11 @@ fn note_agreement(live: &mut Live, memo: &mut Memo, wish: &Wish, contents: Conte
     memo.had_resources = false;
     note_contents(memo, contents);
     memo.settled.clone_from(&wish.wide);
-    (memo.record.failures, memo.record.interrupted) = (0, None);
+    (
+        memo.record.failures,
+        memo.record.interrupted,
+        memo.failed_apply,
+    ) = (0, None, None);
     memo.record
         .drift
         .iter_mut()
@@ -237,8 +246,8 @@ fn note_apply(
     wish: &Wish,
     plan: Option<Plan>,
     contents: Option<Contents>,
+    now: Timestamp,
 ) {
-    let now = Timestamp::now();
     memo.record.applied = plan.map(|plan| Applied { plan, at: now });
     memo.awaits_probes = true;
     live.probing = Default::default();

@@ -106,7 +106,7 @@ impl Terraforming {
             kept.memo.record.interrupted = Some(since);
             self.live.spend_plan(&mut kept.memo);
         }
-        self.kept = Some(kept);
+        (self.kept, self.live.waiting) = (Some(kept), None);
         Ok(())
     }
 
@@ -199,6 +199,9 @@ impl Pass<'_> {
                  then may be missing from the state"
             );
             self.notice(Topic::Warning, message);
+        }
+        if let (Some(cause), None) = (&memo.failed_apply, &record.failure) {
+            self.notice(Topic::Warning, format!("the last apply failed: {cause}"));
         }
         if memo.is_state_lost() {
             let message = "the state is empty though it had resources; restore it, or correct the \

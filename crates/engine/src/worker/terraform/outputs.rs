@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use manifest::{Digest, ObjectId};
+use manifest::{Digest, ObjectId, Tree};
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 
@@ -12,6 +12,7 @@ use super::Live;
 use crate::cluster::{Patch, Resource};
 use crate::engine::Shared;
 use crate::live::Tracked;
+use crate::terraform::plan::{JSON_FILE, Saved};
 use crate::terraform::state::Output;
 use crate::terraform::store::{self, MANAGER, Memo};
 use crate::terraform::{OutputSecret, Workspace};
@@ -121,11 +122,23 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn publish_plan_text(&self, id: &ObjectId, text: &str) -> Result<(), String> {
-        let resource = Resource::namespaced(id.kind.clone(), "v1", "configmaps");
-        let start = &text[..text.floor_char_boundary(LONGEST_TEXT)];
-        let object = json!({"metadata": {}, "data": {"tfplan": start}});
-        self.write_owned(&resource, id, object).await.map(drop)
+    pub(super) async fn publish_plan(&self, spec: &Workspace, plan: &Saved) -> Result<(), String> {
+        if let Some(id) = &spec.plan_text {
+            let resource = Resource::namespaced(id.kind.clone(), "v1", "configmaps");
+            let text = &plan.summary.text;
+            let start = &text[..text.floor_char_boundary(LONGEST_TEXT)];
+            let object = json!({"metadata": {}, "data": {"tfplan": start}});
+            self.write_owned(&resource, id, object).await?;
+        }
+        if let (Some(id), Ok(packed)) = (&spec.plan_json, plan.files.read(JSON_FILE)) {
+            let object = json!({
+                "metadata": {"annotations": {"encoding": "gzip"}},
+                "type": "Opaque",
+                "data": {"tfplan": BASE64_STANDARD.encode(packed)},
+            });
+            self.write_owned(&store::secrets(), id, object).await?;
+        }
+        Ok(())
     }
 
     /// Only an object that we create goes with the unit.

@@ -17,7 +17,7 @@ pub struct Waiting {
     plan: Arc<Saved>,
     whole: Whole,
     is_stored: bool,
-    /// Its text is in the ConfigMap that the spec names.
+    /// It is in the ConfigMap or Secret that the spec names.
     is_published: bool,
 }
 
@@ -84,12 +84,8 @@ impl Pass<'_> {
             self.withdraw_whole().await;
             return Continue(());
         };
-        if let Some(target) = workspace
-            .plan_text
-            .as_ref()
-            .filter(|_| !waiting.is_published)
-        {
-            match self.publish_plan_text(target, &waiting.whole.text).await {
+        if !waiting.is_published {
+            match self.publish_plan(workspace, &waiting.plan).await {
                 Ok(()) => waiting.is_published = true,
                 Err(message) => self.notice(Topic::Warning, message),
             }

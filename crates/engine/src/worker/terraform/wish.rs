@@ -116,6 +116,7 @@ impl Pass<'_> {
         if let Some(last) = live.wish.as_ref().filter(|last| {
             (&last.workspace, &last.configs, &last.revision) == (workspace, &configs, &revision)
                 && (&last.request, last.deleting, &last.key) == (&request, deleting, &memo.key)
+                && !last.inputs.has_own_credentials
                 && (!reads_tree || Arc::ptr_eq(&last.tree, &tree))
         }) {
             return Continue(last.clone());

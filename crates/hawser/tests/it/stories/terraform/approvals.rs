@@ -182,7 +182,7 @@ async fn a_waiting_plan_follows_drift_and_a_lost_state_is_not_filled_unasked() {
     infra.write("a", "by hand");
     let second = infra.holds_another("db", &first).await;
     assert_has!(
-        infra.plan().await["spec"]["diff"].as_str().unwrap(),
+        infra.plan().await["spec"]["diff"].to_string(),
         "local_file.a"
     );
 

@@ -50,12 +50,26 @@ async fn drift_is_corrected_outputs_are_restored_and_a_restart_runs_nothing() {
 }
 
 #[tokio::test]
-async fn a_unit_is_destroyed_on_approval_though_its_module_has_gone() {
+async fn a_unit_is_destroyed_on_approval_though_its_commit_removes_its_module_and_secret() {
     let mut infra = Infra::start("tf-destroy").await;
-    infra.module("db", &[&file("a", "1")]);
-    let revision = infra.push().await;
-    let spec = json!({"approvePlan": "auto", "destroyResourcesOnDeletion": true});
-    infra.declare("db", spec.clone()).await;
+    infra.module("db", &["variable \"size\" {}", &file("a", "var.size")]);
+    let spec = json!({
+        "approvePlan": "auto",
+        "destroyResourcesOnDeletion": true,
+        "varsFrom": [{"kind": "Secret", "name": "given"}],
+    });
+    infra.put(
+        "root/db.yaml",
+        &[
+            infra.terraform("db", spec.clone()),
+            secret("given", json!({"size": "1"})),
+        ],
+    );
+    let revision = infra
+        .put("root/rest.yaml", &[config_map("stays", "")])
+        .push()
+        .await;
+    infra.follow("root", json!({})).await;
     infra.applied("db", &revision).await;
 
     // A second unit for that state neither applies nor destroys.
@@ -69,14 +83,15 @@ async fn a_unit_is_destroyed_on_approval_though_its_module_has_gone() {
     infra.gone("Terraform/twin").await;
 
     assert!(infra.controller.terminate().success());
-    infra.repo.remove("db/main.tf").write("README.md", "");
+    infra.repo.remove("db/main.tf").remove("root/db.yaml");
     infra.push().await;
-    infra.kube.delete("Terraform/db").await;
     infra.controller.resume();
     infra.tells("db", "Held", "delete local_file.a").await;
+    assert!(!infra.kube.get("Secret/given").await.is_null());
     assert!(infra.read("a").is_some());
     infra.approve().await;
     infra.gone("Terraform/db").await;
+    infra.gone("Secret/given").await;
     assert_eq!(
         (infra.read("a"), infra.state("db").await),
         (None, Vec::new())

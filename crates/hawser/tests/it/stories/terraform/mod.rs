@@ -175,10 +175,7 @@ impl Infra {
     }
 
     async fn approve(&self) {
-        let plan = self.plan().await;
-        let name = plan["metadata"]["name"].as_str().unwrap();
-        let (code, said) = self.run(&format!("approve {name}"));
-        assert_eq!(code, 0, "{said}");
+        self.world.approve(&self.plan().await).await;
     }
 
     /// The addresses in the state of the unit's default workspace.

@@ -126,7 +126,7 @@ async fn a_state_that_could_not_be_written_is_not_lost() {
     infra.controller.resume();
     infra.applied("db", &revision).await;
     assert_has!(
-        String::from_utf8_lossy(&stored.lock().unwrap().0),
+        String::from_utf8(stored.lock().unwrap().0.clone()).unwrap(),
         "\"once\""
     );
     assert_eq!(infra.read("once").unwrap(), "made\n");
@@ -145,8 +145,17 @@ async fn a_plan_that_someone_else_s_write_made_stale_is_made_again() {
     let infra = Infra::start("tf-stale").await;
     infra.module("db", &[&file("a", "1")]);
     infra.push().await;
-    infra.declare("db", json!({})).await;
+    infra
+        .declare("db", json!({"storeReadablePlan": "json"}))
+        .await;
     let first = infra.holds_another("db", "").await;
+    let packed = decoded(
+        &infra.kube.get("Secret/tfplan-default-db.json").await,
+        "tfplan",
+    );
+    let readable: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&*packed)).unwrap();
+    assert_eq!(readable["resource_changes"][0]["address"], "local_file.a");
+
     let state = json!({"version": 4, "serial": 9, "lineage": "theirs", "outputs": {"x": {"value": 1, "type": "number"}}});
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     serde_json::to_writer(&mut packed, &state).unwrap();
