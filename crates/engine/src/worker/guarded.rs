@@ -86,6 +86,9 @@ impl Pass<'_> {
         let mut hearing = self.hearing(Part::Run);
         let warrant = hearing.admits_whole(whole);
         let hold = self.adjourn(hearing, false).await;
+        if let Some(by) = whole.consent.clone().filter(|_| warrant.is_some()) {
+            self.books.approved(whole.id.to_string(), by);
+        }
         warrant.map_or_else(|| Break(Outcome::Held(hold.unwrap_or_default())), Continue)
     }
 

@@ -28,7 +28,7 @@ pub async fn history(world: &World, line: &str, holds: impl Fn(&[Value]) -> bool
 }
 
 /// Each record as its result, and the last word of each subject with its action.
-fn briefly(records: &[Value]) -> Vec<String> {
+pub fn briefly(records: &[Value]) -> Vec<String> {
     let brief = |record: &Value| {
         let mut text = record["result"].as_str().unwrap().to_owned();
         for line in record["changes"].as_array().into_iter().flatten() {
@@ -354,4 +354,49 @@ async fn a_page_waits_while_the_server_cannot_take_it() {
         briefly(all).concat().contains("a created")
     })
     .await;
+}
+
+#[tokio::test]
+async fn terraform_s_changes_are_recorded_with_what_approved_them() {
+    let config = super::terraform::cli_config().await;
+    let flags = ["--terraform-cli-config", config.to_str().unwrap()];
+    let mut world = World::start_on(local::testing::shared(), "history-tofu", &flags).await;
+    world
+        .repo
+        .write("main.tf", r#"resource "terraform_data" "a" {}"#);
+    let revision = world.push().await;
+    world
+        .until("GitRepository/git", |git| {
+            git["status"]["artifact"]["revision"] == revision
+        })
+        .await;
+    let spec = json!({"interval": "1h", "sourceRef": {"kind": "GitRepository", "name": "git"}});
+    world
+        .kube
+        .apply("test", &object("Terraform", "net", json!({"spec": spec})))
+        .await;
+    let held = world
+        .until("Terraform/net", |it| {
+            it["status"]["plan"]["pending"].is_string() && condition(it, "Held").is_object()
+        })
+        .await;
+    let consent = json!({"spec": {"approvePlan": held["status"]["plan"]["pending"]}});
+    world.kube.patch("test", "Terraform/net", consent).await;
+    history(&world, "terraform/net", |all| {
+        all.iter().any(|it| it["result"] == "Succeeded")
+    })
+    .await;
+    assert!(world.controller.terminate().success());
+
+    let records = history(&world, "net", |_| true).await;
+    assert_eq!(
+        briefly(&records),
+        ["Held", "Approved", "Succeeded, terraform_data.a created"],
+        "{records:#?}"
+    );
+    assert_has!(
+        records[2]["approvals"][0]["by"].as_str().unwrap(),
+        "approvePlan"
+    );
+    assert_eq!(records[2]["commit"]["author"], AUTHOR);
 }

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod default;
+mod history;
 mod releases;
 mod rules;
 
