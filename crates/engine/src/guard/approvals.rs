@@ -16,7 +16,7 @@ use crate::engine::Shared;
 
 const RETRY: Duration = Duration::from_secs(2);
 const INSTALL: &str =
-    "install it with `hawser crds | kubectl apply --server-side -f -`, and approve again";
+    "install it with `hawser crds --policy | kubectl apply --server-side -f -`, and approve again";
 
 /// Runs for ever.
 pub async fn verify(shared: Arc<Shared>) {

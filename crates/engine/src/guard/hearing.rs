@@ -330,7 +330,7 @@ impl Hearing {
                 Ok(plan) => format!("the plan {} is denied: {steps}", plan.metadata.name),
                 Err(error) => format!(
                     "{steps}; no plan could be stored for approval ({error}); \
-                     `hawser crds` prints what the cluster needs"
+                     `hawser crds --policy` prints what the cluster needs"
                 ),
             }),
             approvals: new_grants

@@ -18,11 +18,12 @@ fn is_policy(id: &ObjectId) -> bool {
     &*id.kind.group == ADMISSION_GROUP && &*id.name == POLICY
 }
 
-/// `before` is null for an object that is created, and `true` for one that cannot be read. `after`
-/// is null for one that is deleted.
+/// `before` is null for an object that is created, and `after` for one that is deleted.
 pub fn concern(id: &ObjectId, before: &Value, after: &Value) -> Option<Concern> {
-    let reason = if is_safeguard(id) && before.is_boolean() {
-        Some("it may weaken the guard".to_owned())
+    let owners = |object: &Value| object["metadata"]["ownerReferences"].clone();
+    let gains_owner = !owners(after).is_null() && owners(after) != owners(before);
+    let reason = if is_safeguard(id) && gains_owner {
+        Some("it weakens the guard: it would be deleted with its owner".to_owned())
     } else if is_policy(id) {
         let changes = !before.is_null() && before["spec"] != after["spec"];
         changes.then(|| "approvals could then be forged".to_owned())

@@ -75,6 +75,8 @@ pub struct Gateway {
     pub is_watching: AtomicBool,
     pub kinds: Mutex<Kinds>,
     pub writes: Mutex<Writes>,
+    /// The chart's CRDs, if the guard has to hear of them first.
+    pub withheld: Mutex<Vec<Value>>,
 }
 
 impl Gateway {
@@ -93,6 +95,7 @@ impl Gateway {
             is_watching: AtomicBool::new(false),
             kinds: Mutex::default(),
             writes: Mutex::default(),
+            withheld: Mutex::default(),
             shared,
             api,
             unit,

@@ -64,6 +64,8 @@ pub struct Order {
     pub input: Option<(Chart, Arc<Values>)>,
     pub patience: Patience,
     pub clearance: Clearance,
+    /// The chart's CRDs are not applied, but left with the gateway for the guard to hear.
+    pub withholds_definitions: bool,
 }
 
 /// What a run has been given, once it has begun.
@@ -279,7 +281,11 @@ impl Work {
             .release
             .procedure(self.order.command.action)
             .definitions;
-        definitions::apply(&self.api, crds, policy).await?;
+        if self.order.withholds_definitions {
+            *self.gateway.withheld.lock() = crds;
+        } else {
+            definitions::apply(&self.api, crds, policy).await?;
+        }
         Ok(directory)
     }
 

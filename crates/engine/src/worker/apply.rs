@@ -30,7 +30,7 @@ pub struct Shortfall {
     /// Some failure is no consequence of a step that is held.
     is_refused: bool,
     /// The objects that the guard does not let us write.
-    stopped: HashSet<ObjectId>,
+    pub stopped: HashSet<ObjectId>,
     /// Another unit must render before we know whose an object is.
     undecided: bool,
     /// Later stages may only undo drift.
@@ -93,7 +93,7 @@ impl Pass<'_> {
             tracing::debug!(unit = %self.unit.id, plan = %plan.id(), steps = plan.steps().count(), "planned");
         }
         let mut hearing = self.hearing(Part::Apply);
-        shortfall.stopped = self.hear_writes(&mut hearing, &plan).await;
+        self.hear_writes(&mut hearing, &plan, &mut shortfall).await;
         for (index, stage) in plan.stages.iter().enumerate() {
             self.run_stage(stage, &mut shortfall).await;
             if !shortfall.halted {
@@ -244,7 +244,7 @@ impl Pass<'_> {
         }
     }
 
-    fn take_result(
+    pub fn take_result(
         &mut self,
         step: Step<'_>,
         result: StepResult,

@@ -1,103 +1,120 @@
 //! The guard's part in applying: writes that a rule or a freeze stops, and replacements.
 
-use std::collections::HashSet;
-
 use manifest::ObjectId;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::apply::Shortfall;
 use super::objects::{Guarded, Managed, Need};
 use super::pass::Pass;
-use crate::driver::{self, Driver, Removal, Task};
+use crate::driver::{self, Driver, Refusal, Removal, StepResult, Task};
 use crate::guard::{self, Cause, Hearing, diff};
 use crate::plan::{ActionKind, Plan, Stage, Step};
 
+enum Examination {
+    Unopposed,
+    Write(Box<guard::Step>),
+    NoWrite(StepResult),
+}
+
 impl Pass<'_> {
-    /// Returns the objects that must not be written. All stages are heard before the first runs,
-    /// so that one approval covers a whole commit.
+    /// Notes the objects that must not be written. All stages are heard before the first runs, so
+    /// that one approval covers a whole commit.
     pub async fn hear_writes(
         &mut self,
         hearing: &mut Hearing,
         plan: &Plan<'_>,
-    ) -> HashSet<ObjectId> {
-        let (mut stopped, minds_all) = (HashSet::new(), hearing.minds_writes());
+        shortfall: &mut Shortfall,
+    ) {
+        let minds_all = hearing.minds_writes();
         for step in plan.steps() {
-            let object = step.object;
             // Undoing drift changes nothing that Git had not settled before.
-            if !(guard::is_safeguard(&object.id) || minds_all && !step.action.restores) {
-                continue;
-            }
-            let is_known = |managed: &Managed| managed.need_for(object).is_some();
-            if !self.objects.managed.get(&object.id).is_some_and(is_known)
-                && !self.find_need(hearing, *step).await
-            {
-                stopped.insert(object.id.clone());
-            }
-            let managed = self.objects.managed.get(&object.id);
-            if let Some(Need::Write(write, _)) = managed.and_then(|it| it.need_for(object))
-                && !hearing.admits(write)
-            {
-                stopped.insert(object.id.clone());
+            let is_minded =
+                guard::is_safeguard(&step.object.id) || minds_all && !step.action.restores;
+            if is_minded && !self.may_write(hearing, *step, shortfall).await {
+                shortfall.stopped.insert(step.object.id.clone());
             }
         }
-        stopped
     }
 
-    /// Notes what the step would do, if the guard has anything against that. Returns false if
-    /// there turns out to be nothing to write.
-    async fn find_need(&mut self, hearing: &Hearing, step: Step<'_>) -> bool {
+    async fn may_write(
+        &mut self,
+        hearing: &mut Hearing,
+        step: Step<'_>,
+        shortfall: &mut Shortfall,
+    ) -> bool {
         let object = step.object;
-        let Some(managed) = self.objects.managed.get_mut(&object.id) else {
-            return true;
+        let Some(managed) = self.objects.managed.get(&object.id) else {
+            return false;
         };
-        let (rendered, live) = (object.value(), managed.tracked.live());
+        match managed.need_for(object) {
+            Some(Need::Write(write, _)) => return hearing.admits(write),
+            Some(Need::Replacement | Need::Recreation) => return true,
+            None => {}
+        }
+        if managed
+            .setback_for(object)
+            .is_some_and(|it| !it.backoff.is_due(Instant::now()))
+        {
+            return false;
+        }
+        let write = match self.examine_write(hearing, step, managed).await {
+            Examination::Unopposed => return true,
+            Examination::Write(write) => write,
+            Examination::NoWrite(result) => {
+                self.take_result(step, result, None, shortfall);
+                return false;
+            }
+        };
+        let admitted = hearing.admits(&write);
+        if let Some(managed) = self.objects.managed.get_mut(&object.id) {
+            let stamp = managed.tracked.live().seen().map(|seen| seen.stamp);
+            managed.note_need(object, Need::Write(write, stamp));
+        }
+        admitted
+    }
+
+    /// Asks the server what the step would do only if the guard may have something against it.
+    async fn examine_write(
+        &self,
+        hearing: &Hearing,
+        step: Step<'_>,
+        managed: &Managed,
+    ) -> Examination {
+        let (object, tracked) = (step.object, &managed.tracked);
         let content = object.public_digest(self.revision.as_deref().unwrap_or_default());
         let write =
             |before: &Value, after: &Value| Hearing::write(&object.id, before, after, content);
-        let is_new = step.action.kind == ActionKind::Create;
+        let (rendered, is_new) = (object.value(), step.action.kind == ActionKind::Create);
         let unread = if is_new { &Value::Null } else { &rendered };
         if !guard::is_safeguard(&object.id) && !hearing.objects_to(&write(unread, &rendered)) {
-            return true;
+            return Examination::Unopposed;
         }
-        let (driver, tracked) = (
+        let (driver, task) = (
             Driver {
                 api: &self.api,
                 unit: self.unit,
             },
-            &managed.tracked,
+            Task { step, tracked },
         );
-        let task = Task { step, tracked };
-        let need = match () {
-            () if is_new => write(&Value::Null, &rendered).with_diff(diff::between(
-                &Value::Null,
-                &rendered,
-                object.secrets(),
-            )),
-            () => match driver.preview(&task).await {
-                Ok((before, after)) => match (
-                    diff::between(&before, &after, object.secrets()),
-                    live.seen(),
-                ) {
-                    (diff, Some(seen)) if diff.is_empty() => {
-                        managed.settle(object, seen);
-                        return false;
-                    }
-                    (diff, _) => write(&before, &after).with_diff(diff),
-                },
-                Err(error) if driver.can_replace(&task, &error).await => {
-                    managed.note_need(object, Need::Replacement);
-                    return true;
-                }
-                // With the live object unknown, a safeguard must count as weakened.
-                Err(error) => write(&Value::Bool(true), &rendered).with_diff(format!(
-                    "    # a dry run failed: {}\n",
-                    object.mask(&error.message)
-                )),
-            },
+        let previewed = match is_new {
+            true => Ok((Value::Null, rendered)),
+            false => driver.preview(&task).await,
         };
-        let stamp = managed.tracked.live().seen().map(|seen| seen.stamp);
-        managed.note_need(object, Need::Write(Box::new(need), stamp));
-        true
+        let (before, after) = match previewed {
+            Ok(sides) => sides,
+            Err(error) if driver.can_replace(&task, &error).await => {
+                return Examination::NoWrite(StepResult::NeedsReplacing);
+            }
+            Err(error) => {
+                return Examination::NoWrite(StepResult::Refused(Refusal::of(&error, object)));
+            }
+        };
+        let diff = diff::between(&before, &after, object.secrets());
+        match tracked.live().seen().filter(|_| diff.is_empty()) {
+            Some(seen) => Examination::NoWrite(StepResult::Unchanged(seen.clone())),
+            None => Examination::Write(Box::new(write(&before, &after).with_diff(diff))),
+        }
     }
 
     /// Deletes the objects of the stage that can only change by being made again.

@@ -16,6 +16,10 @@ pub struct Args {
         ignore_case = true
     )]
     dialects: Vec<Dialect>,
+
+    /// Also print the admission policy without which no approval counts
+    #[arg(long)]
+    policy: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -47,7 +51,10 @@ pub fn run(mut args: Args) -> Result<Exit> {
             yaml::to_string(&serde_json::to_value(crd)?)
         ))?;
     }
-    for object in api::own::approval::policy() {
+    for object in api::own::approval::policy()
+        .into_iter()
+        .filter(|_| args.policy)
+    {
         output::print(format!("---\n{}", yaml::to_string(&object)))?;
     }
     Ok(Exit::Success)

@@ -53,7 +53,7 @@ enum Command {
     Approve(approve::Args),
     /// Build a kustomization, as `kustomize build` does
     Kustomize(kustomize::Args),
-    /// Print the CustomResourceDefinitions, and the admission policy for approvals
+    /// Print the CustomResourceDefinitions
     Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),

@@ -31,7 +31,7 @@ pub async fn list(client: &Client, scope: &Scope) -> Result<Vec<Plan>> {
     match listed {
         Err(kube::Error::Api(status)) if status.code == 404 => bail!(
             "the cluster has no kind Plan; install it with \
-             `hawser crds | kubectl apply --server-side -f -`"
+             `hawser crds --policy | kubectl apply --server-side -f -`"
         ),
         listed => Ok(listed.context("cannot list the plans")?.items),
     }

@@ -155,7 +155,7 @@ impl Pass<'_> {
         Continue(steps)
     }
 
-    async fn read_live(&mut self, entry: &Entry) -> Flow<Value> {
+    pub(super) async fn read_live(&mut self, entry: &Entry) -> Flow<Value> {
         let Some(path) = self.path_of(entry).await else {
             return Continue(Value::Null);
         };

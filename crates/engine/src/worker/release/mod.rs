@@ -61,6 +61,8 @@ pub struct Releasing {
     ended: Option<Box<(Run, Ending)>>,
     /// What the last render would have done, while the guard stops some of it.
     held: Option<Box<clearance::Intent>>,
+    /// The inputs for which the guard has admitted the chart's CRDs.
+    may_define: Option<manifest::Digest>,
     /// The render has hooks, so its next run must have a place among the waiting processes.
     needs_helm_s_patience: bool,
     /// The revision that our last run made, whose objects need no taking over.
@@ -347,6 +349,7 @@ impl Pass<'_> {
         record.remediated = None;
         record.tested.take_if(|_| release.tests.is_none());
         state.forget_setbacks();
+        state.may_define = None;
         self.withdraw_whole().await;
         self.check_drift(state, release, full_round).await?;
         match self

@@ -7,17 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use manifest::{Diagnostic, Object};
+use manifest::{Diagnostic, Digest, Object};
 
 use super::Releasing;
 use super::clearance::{Intent, dropped};
 use super::start::Run;
 use crate::desired::{self, Screen, Screened};
 use crate::driver::{self, CONCURRENCY};
-use crate::guard::{self, Part};
+use crate::guard::{self, Hearing, Part};
 use crate::helm::gateway::Proposal;
 use crate::helm::revision::{Entry, Revision};
-use crate::helm::{Action, Release};
+use crate::helm::{Action, Definitions, Release};
 use crate::report::{Notice, Outcome, Phase, Topic};
 use crate::unit::Unit;
 use crate::worker::pass::{Flow, Pass};
@@ -81,9 +81,12 @@ impl Pass<'_> {
         let base = self.base_of(state, run).await?;
         let before = base.as_ref().map_or(&[][..], |base| &base.entries);
         let before = self.place_entries(before, &name.namespace).await?;
+        let mut writes = self.withheld_definitions(run).await?;
+        let lacks_definitions = !writes.is_empty();
+        writes.extend(self.writes_of(run, base.as_deref(), edited.objects).await?);
         let intent = Intent {
             deletes: dropped(dropped(before.clone(), &after), &skipped),
-            writes: self.writes_of(run, base.as_deref(), edited.objects).await?,
+            writes,
             sizes: Some((before.len(), after.len())),
             sequel: None,
         };
@@ -92,6 +95,11 @@ impl Pass<'_> {
             state.held = Some(Box::new(intent));
         }
         let mut clearance = cleared?;
+        if lacks_definitions {
+            state.may_define = run.wish.as_ref().map(|wish| wish.inputs());
+            self.waker.notify_one();
+            return Break(Outcome::Pending);
+        }
         clearance.hooks = hooks;
         for entry in &skipped {
             clearance.spared.extend(self.path_of(entry).await);
@@ -158,6 +166,27 @@ impl Pass<'_> {
         Continue(Some(
             earlier.map_or(latest, |(revision, _)| Arc::new(revision)),
         ))
+    }
+
+    /// The steps that applying the chart's CRDs would be, if the run has left them out.
+    async fn withheld_definitions(&mut self, run: &Run) -> Flow<Vec<guard::Step>> {
+        let withheld = std::mem::take(&mut *run.job.gateway.withheld.lock());
+        let (policy, mut steps) = (run.release.procedure(run.action()).definitions, Vec::new());
+        for crd in withheld.iter().filter(|_| policy != Definitions::Skip) {
+            let Some(entry) = Entry::of(crd) else {
+                continue;
+            };
+            let live = self.read_live(&entry).await?;
+            if live.is_null() || policy != Definitions::Create {
+                steps.push(Hearing::write(
+                    &entry.id,
+                    &live,
+                    crd,
+                    Digest::of(crd.to_string()),
+                ));
+            }
+        }
+        Continue(steps)
     }
 
     /// `rendered` has those objects that the guard minds.

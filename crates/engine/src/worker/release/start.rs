@@ -12,7 +12,7 @@ use super::Releasing;
 use super::clearance::{Intent, dropped};
 use super::wish::Wish;
 use crate::engine::Life;
-use crate::guard;
+use crate::guard::{self, Part};
 use crate::helm::arguments::Command;
 use crate::helm::gateway::Clearance;
 use crate::helm::job::{Ending, Job, Order, Patience};
@@ -211,6 +211,7 @@ impl Pass<'_> {
         self.await_inputs(state).await?;
         if let Some(intent) = &state.held {
             self.clear(action, &release.name, intent).await?;
+            state.may_define = Some(wish.inputs());
             state.held = None;
         }
         let mut launch = Launch::of(
@@ -400,6 +401,8 @@ impl Pass<'_> {
             input: (launch.wish.as_ref()).map(|wish| (wish.chart.clone(), wish.values.clone())),
             patience: launch.patience,
             clearance: launch.clearance,
+            withholds_definitions: self.hearing(Part::Run).minds_writes()
+                && state.may_define != launch.wish.as_ref().map(|wish| wish.inputs()),
         };
         let job = Job::start(self.shared, &self.api, self.waker, order);
 

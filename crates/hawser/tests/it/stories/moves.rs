@@ -106,7 +106,9 @@ async fn a_namespace_with_something_wanted_in_it_is_held() {
         config_map("a", "1"),
         json!({"metadata": {"namespace": "resident-apps"}}),
     );
-    world.repo.write("base/.keep", "").write("apps/.keep", "");
+    world
+        .put("base/stays.yaml", &[config_map("base", "1")])
+        .put("apps/stays.yaml", &[config_map("apps", "1")]);
     world
         .put("base/a.yaml", &namespaces)
         .follow("base", json!({}))
@@ -121,8 +123,8 @@ async fn a_namespace_with_something_wanted_in_it_is_held() {
     let base = world.ready_at("base", &world.push().await).await;
     assert_has!(
         message(&base, "Held"),
-        "take along Kustomization/resident/",
-        "take along ConfigMap/resident-apps/a"
+        "delete Namespace/resident: it would take along",
+        "take along ConfigMap/resident-apps/a (Kustomization/resident/apps still wants it)"
     );
     world.repo.remove("apps/a.yaml");
     world.push().await;
@@ -158,7 +160,7 @@ async fn a_tenant_keeps_its_rights_until_it_is_torn_down() {
             team,
         ],
     );
-    world.repo.write("root/.keep", "");
+    world.put("root/stays.yaml", &[service("stays")]);
     world
         .put(
             "team/a.yaml",
@@ -189,7 +191,7 @@ async fn an_object_is_still_pruned_after_its_version_stops_being_served() {
         "one",
         json!({"apiVersion": "relic.test.example/v1beta1"}),
     );
-    world.repo.write("shop/.keep", "");
+    world.put("shop/stays.yaml", &[config_map("stays", "1")]);
     world
         .put("shop/a.yaml", &[relic])
         .follow("shop", json!({"retryInterval": "1s"}))

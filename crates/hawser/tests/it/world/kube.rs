@@ -24,9 +24,13 @@ impl Kube {
     pub async fn new(cluster: &ControlPlane, namespace: &str) -> Self {
         let kube = Self::with_client(cluster.client(), namespace);
         // Some tests install only Flux's.
-        let last = "CustomResourceDefinition/terraforms.infra.contrib.fluxcd.io";
+        let last = "ValidatingAdmissionPolicyBinding/hawser-approvals";
         if kube.get(last).await.is_null() {
-            let printed = super::hawser().arg("crds").output().unwrap().stdout;
+            let printed = super::hawser()
+                .args(["crds", "--policy"])
+                .output()
+                .unwrap()
+                .stdout;
             for crd in load_json(&printed, "crds", Scalars::Kubectl).unwrap() {
                 kube.apply("test", &crd.value).await;
             }

@@ -193,11 +193,11 @@ async fn an_owner_or_a_namespace_does_not_take_a_claim_or_a_stranger_along() {
     owned("member", claim("grandchild")).await;
     world
         .kube
-        .create("test", &inside("along-data", claim("first")))
+        .apply("test", &inside("along-data", claim("first")))
         .await;
     world
         .kube
-        .create("test", &inside("along-other", config_map("by-hand", "1")))
+        .apply("test", &inside("along-other", config_map("by-hand", "1")))
         .await;
 
     world.repo.remove("shop/going.yaml");
@@ -223,7 +223,7 @@ async fn an_owner_or_a_namespace_does_not_take_a_claim_or_a_stranger_along() {
     world.controller.kill();
     world
         .kube
-        .create("test", &inside("along-data", claim("second")))
+        .apply("test", &inside("along-data", claim("second")))
         .await;
     world.policy_is(true).await;
     assert_eq!(

@@ -1,6 +1,6 @@
 //! Guard resources: rules, freezes, and changes to the Guards themselves.
 
-use super::super::helm::{Helm, hook, release};
+use super::super::helm::{Helm, app, hook, release};
 use super::super::prelude::*;
 use super::{enforce, guard, inside, is_unheld, name};
 
@@ -259,6 +259,18 @@ async fn a_freeze_holds_a_commit_as_one_plan_and_still_undoes_drift() {
     assert_eq!(helm.history("web").await, ["deployed"]);
     helm.approve(&plan).await;
     helm.ready_as("web", 2).await;
+
+    // Helm would apply a chart's CRDs before it renders.
+    let definition = "CustomResourceDefinition/icicles.icicle.test.example";
+    let with_kind = app("2.0.0").file("crds/a.yaml", crd("Icicle").to_string());
+    helm.publish(&with_kind).await;
+    let newer = json!({"chart": {"spec": {"version": "2.0.0"}}});
+    helm.want("kinds", &[object("Icicle", "one", json!({}))], newer)
+        .await;
+    let plan = helm.plan("kinds", &format!("create {definition}")).await;
+    assert!(helm.kube.get(definition).await.is_null());
+    helm.approve(&plan).await;
+    helm.ready_as("kinds", 1).await;
 
     // A window that is about to end lets the next commit through by itself.
     let revision = helm

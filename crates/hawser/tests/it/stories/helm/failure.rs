@@ -25,7 +25,8 @@ async fn helm_1_a_release_that_was_cut_short_reaches_deployed_unaided() {
     // A rollback is not rendered, so its hook waits for a quota that the test lifts.
     let held = hook(job("undo", "undo:1"), "pre-rollback");
     let spec = json!({"upgrade": {"remediation": {"remediateLastFailure": true}}});
-    helm.want("web", &[held], spec.clone()).await;
+    helm.want("web", &[held, config_map("stays", "1")], spec.clone())
+        .await;
     helm.ready_as("web", 5).await;
     let quota = json!({"spec": {"hard": {"pods": "0"}}});
     helm.kube
@@ -168,19 +169,30 @@ async fn a_failed_test_rolls_back_unless_it_is_filtered_out_or_ignored() {
 
 #[tokio::test]
 async fn a_wait_of_our_own_fails_the_revision_as_helm_s_would() {
-    let helm = Helm::start("helm-cel").await;
+    fail_a_wait_of_our_own("helm-cel", &[]).await;
+}
+
+#[tokio::test]
+async fn a_wait_of_our_own_after_hooks_fails_the_revision_too() {
+    let notice = hook(config_map("notice", "1"), "post-install,post-upgrade");
+    fail_a_wait_of_our_own("helm-cel-hooks", &[notice]).await;
+}
+
+async fn fail_a_wait_of_our_own(name: &'static str, hooks: &[Value]) {
+    let helm = Helm::start(name).await;
+    let services =
+        |names: &[&str]| Vec::from_iter(names.iter().map(|it| service(it)).chain(hooks.to_vec()));
     let rule = json!({"apiVersion": "v1", "kind": "Service", "current": "metadata.name == 'good'", "failed": "metadata.name == 'bad'"});
     let spec = json!({"healthCheckExprs": [rule]});
-    helm.want("web", &[service("good")], spec.clone()).await;
+    helm.want("web", &services(&["good"]), spec.clone()).await;
     helm.ready_as("web", 1).await;
-    helm.want("web", &[service("good"), service("bad")], spec)
-        .await;
+    helm.want("web", &services(&["good", "bad"]), spec).await;
     assert_has!(
         message(
             &helm.has("web", "Stalled", "RetriesExceeded").await,
             "Ready"
         ),
-        "Service/helm-cel/bad"
+        &format!("Service/{name}/bad")
     );
     assert_eq!(helm.history("web").await, ["deployed", "failed"]);
 
@@ -191,7 +203,7 @@ async fn a_wait_of_our_own_fails_the_revision_as_helm_s_would() {
         "postRenderers": [{"kustomize": {"patches": [patch]}}],
         "upgrade": {"remediation": {"remediateLastFailure": true}},
     });
-    helm.want("web", &[service("good")], spec).await;
+    helm.want("web", &services(&["good"]), spec).await;
     let stalled = helm.has("web", "Stalled", "RetriesExceeded").await;
     assert_eq!(condition(&stalled, "Ready")["reason"], "RollbackSucceeded");
 }

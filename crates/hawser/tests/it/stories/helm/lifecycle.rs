@@ -351,11 +351,20 @@ async fn slow_releases_do_not_starve_a_quick_one_and_a_fix_supersedes_the_wait()
     let flags = ["--helm-concurrency", "1", "--helm-waiting", "1"];
     let helm = Helm::start_on(local::testing::shared(), "helm-slow", &flags).await;
     let hanging = |name: &str| [simulating(deployment(name, "web:1"), "hang")];
-    helm.want("first", &hanging("first"), json!({})).await;
-    helm.revision_is("first", 1, "pending-install").await;
-    helm.want("second", &hanging("second"), json!({})).await;
-    helm.has("second", "Released", "InstallAwaitingHealth")
+    // Helm waits for the first, and with no place left hawser waits for the second.
+    for name in ["first", "second"] {
+        helm.want(
+            name,
+            &hanging(name),
+            json!({"waitStrategy": {"name": "legacy"}}),
+        )
         .await;
+        helm.revision_is(name, 1, "pending-install").await;
+    }
+    let is_awaited =
+        |it: &Value| message(it, "Ready").contains("waiting for Deployment/helm-slow/second");
+    helm.until("HelmRelease/second", is_awaited).await;
+    assert_eq!(helm.history("second").await, ["pending-install"]);
     helm.want("quick", &[deployment("quick", "web:1")], json!({}))
         .await;
     helm.ready_as("quick", 1).await;
