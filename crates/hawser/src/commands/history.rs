@@ -67,6 +67,8 @@ struct Search<'a> {
 struct Findings {
     latest: BTreeMap<(Timestamp, usize), Found>,
     matches: usize,
+    /// Records that were cut short, and so may hide changes to the object that was asked for.
+    cut_short: usize,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
@@ -111,6 +113,11 @@ pub async fn run(args: Args) -> Result<Exit> {
         let (shown, all) = (found.len(), findings.matches);
         output::note(format_args!(
             "These are the latest {shown} of {all} records; --limit 0 shows all."
+        ));
+    }
+    if let count @ 1.. = findings.cut_short {
+        output::note(format_args!(
+            "Changes that {count} large record(s) left out were not searched; the controller's log has them."
         ));
     }
     Ok(Exit::Success)
@@ -163,7 +170,7 @@ impl<'a> Subject<'a> {
 impl Search<'_> {
     async fn run(&self, near: &str) -> Result<Findings, ApiError> {
         // An object's records are with its unit, which may be anywhere.
-        let is_object = self.subject.as_ref().is_some_and(|it| !it.is_unit);
+        let is_object = self.is_for_object();
         if self.args.scope.all_namespaces {
             return self.read("", None).await;
         }
@@ -215,6 +222,10 @@ impl Search<'_> {
         let Ok(HistorySpec { records }) = spec else {
             return output::note(format_args!("History/{namespace}/{name} cannot be read."));
         };
+        if self.is_for_object() {
+            let is_cut = |it: &&Record| !it.omitted.is_empty() && self.is_recent(it);
+            findings.cut_short += records.iter().filter(is_cut).count();
+        }
         for record in records.into_iter().filter_map(|record| self.pick(record)) {
             findings.matches += 1;
             let place = (record.time, findings.matches);
@@ -226,9 +237,17 @@ impl Search<'_> {
         }
     }
 
+    fn is_for_object(&self) -> bool {
+        self.subject.as_ref().is_some_and(|it| !it.is_unit)
+    }
+
+    fn is_recent(&self, record: &Record) -> bool {
+        self.args.since.is_none_or(|since| record.time >= since)
+    }
+
     /// Of an object's record, only its own lines are left.
     fn pick(&self, mut record: Record) -> Option<Record> {
-        if self.args.since.is_some_and(|since| record.time < since) {
+        if !self.is_recent(&record) {
             return None;
         }
         let Some(subject) = &self.subject else {
