@@ -62,7 +62,8 @@ impl Work<'_> {
             wanted: Vec::new(),
         };
         let transcript = self.execute(order).await?;
-        transcript.check(|stderr| inputs.secrets.errors_in(stderr))?;
+        // A root module may have what no child may, so an error counts only if nothing came.
+        let verdict = transcript.check(|stderr| inputs.secrets.errors_in(stderr));
         let (files, package) = (transcript.ran.files, format!("{MODULES}/{NAME}"));
         let list = files.read(&format!("{WORK}/{MODULES}/modules.json"));
         let list: Value = serde_json::from_slice(&list.unwrap_or_default()).unwrap_or_default();
@@ -70,7 +71,9 @@ impl Work<'_> {
         let directory = modules.find(|module| module["Key"] == NAME);
         let directory = directory.and_then(|module| module["Dir"].as_str()?.strip_prefix(&package));
         let directory = directory.and_then(|directory| join("", directory));
-        let directory = directory.ok_or_else(|| before_running("the address gave no module"))?;
+        let Some(directory) = directory.filter(|_| self.control.stop().is_none()) else {
+            return verdict.and(Err(before_running("the address gave no module")));
+        };
         let tree = subtree(&files, &format!("{WORK}/{package}")).map_err(before_running)?;
         Ok(Fetched {
             address: address.to_owned(),

@@ -145,16 +145,17 @@ impl Local {
             let output = run.output_or_interrupt(control.stopped(), GRACE).await;
             let output = output.map_err(io::Error::other)?;
             let ends = output.status.code() != Some(goes_on);
+            let has_nothing = ends && output.status.success();
             ran.outputs.push(output);
-            if ends {
-                return Ok(ran);
-            }
-            if let Some(since) = since {
+            if let Some(since) = since.filter(|_| !has_nothing) {
                 let mut files = ran.files;
                 let collect = move |directory: &Directory| {
                     directory.collect(since, &mut files).map(|()| files)
                 };
                 ran.files = on_disk(directory, collect).await?;
+            }
+            if ends {
+                return Ok(ran);
             }
         }
         for path in &order.wanted {

@@ -69,7 +69,7 @@ pub struct Command {
     pub files: MemoryTree,
     /// The run goes on only after this exit code.
     pub goes_on: i32,
-    /// The files that it writes come back.
+    /// The files that it writes come back, also if it fails.
     pub collects: bool,
 }
 

@@ -111,6 +111,10 @@ impl Pass<'_> {
             inputs: wish.wide.clone(),
         });
         let Some(plan) = plan else {
+            if memo.had_resources && contents.is_empty() {
+                let message = "the state is empty though it had resources, so they may still exist";
+                tracing::warn!(unit = %self.unit.id, "{message}");
+            }
             live.drop_plan(memo);
             return note_agreement(live, memo, wish, contents);
         };

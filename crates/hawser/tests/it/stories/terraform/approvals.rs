@@ -121,7 +121,14 @@ async fn a_large_plan_and_its_approval_survive_the_loss_of_the_disk() {
     // It must not compress, and is no part of the state.
     let digests = (0..50_000).map(|n| BASE64_STANDARD.encode(manifest::Digest::of(n.to_string())));
     let ballast: String = digests.map(|line| format!("# {line}\n")).collect();
-    infra.module("db", &[&file("db", "plantimestamp()"), &ballast]);
+    // What planning writes must be there for the apply.
+    let build =
+        "data \"local_command\" \"build\" {\n  command = \"touch\"\n  arguments = [\"built\"]\n}\n";
+    let upload = script("upload", "cp ~/../work/db/built .", "");
+    infra.module(
+        "db",
+        &[&file("db", "plantimestamp()"), build, &upload, &ballast],
+    );
     let revision = infra.push().await;
     infra.declare("db", json!({})).await;
     infra.holds_another("db", "").await;
@@ -132,11 +139,14 @@ async fn a_large_plan_and_its_approval_survive_the_loss_of_the_disk() {
         "{names:?}"
     );
 
+    infra.policy_is(true).await;
     infra.controller.kill();
-    infra.approve().await;
+    let name = infra.kube.names("Plan").await.remove(0);
+    assert_eq!(infra.run(&format!("approve {name} --timeout 0s")).0, 0);
     infra.controller.resume();
     infra.applied("db", &revision).await;
     assert_has!(diff.as_str().unwrap(), &infra.read("db").unwrap());
+    assert!(infra.read("built").is_some());
     assert_eq!((infra.ran("plan"), infra.ran("apply")), (1, 1));
     assert!(
         !infra

@@ -20,7 +20,7 @@ async fn drift_is_corrected_outputs_are_restored_and_a_restart_runs_nothing() {
         "Terraform/db",
     );
     infra.kube.apply("test", &app).await;
-    let spec = json!({"approvePlan": "auto", "tfVarsFiles": ["prod.tfvars"], "writeOutputsToSecret": {"name": "out"}});
+    let spec = json!({"approvePlan": "auto", "tfVarsFiles": ["db/prod.tfvars"], "writeOutputsToSecret": {"name": "out"}});
     infra.declare("db", spec).await;
     infra.ready_at("app", &revision).await;
     assert_has!(
@@ -102,10 +102,18 @@ async fn a_unit_is_destroyed_on_approval_though_its_commit_removes_its_module_an
 async fn a_remote_module_is_fetched_with_its_credentials_and_its_workspace_goes_with_it() {
     let infra = Infra::start("tf-remote").await;
     let backend = "terraform {\n  backend \"kubernetes\" {}\n}\n";
+    // Neither is allowed in a module that another calls.
+    let rooted = "variable \"id\" {}\nresource \"terraform_data\" \"old\" {}\n\
+                  import {\n  to = terraform_data.old\n  id = var.id\n}\n";
     let call = "module \"m\" {\n  source = \"../shared\"\n}\n";
     infra.module(
         "db",
-        &[backend, call, &script("once", "echo made >> once", "")],
+        &[
+            backend,
+            rooted,
+            call,
+            &script("once", "echo made >> once", ""),
+        ],
     );
     infra
         .repo
@@ -136,7 +144,7 @@ async fn a_remote_module_is_fetched_with_its_credentials_and_its_workspace_goes_
     let module = format!("git::{}//db?ref=main", infra.repo.url());
     let spec = json!({
         "providerConfigRef": {"kind": "ProviderConfig", "name": "config"},
-        "forProvider": {"source": "Remote", "module": module},
+        "forProvider": {"source": "Remote", "module": module, "vars": [{"key": "id", "value": "a"}]},
     });
     infra
         .kube

@@ -100,8 +100,12 @@ fn is_ready(unit: &Value) -> bool {
 
 impl Infra {
     async fn start(name: &'static str) -> Self {
+        Self::start_with(name, &[]).await
+    }
+
+    async fn start_with(name: &'static str, flags: &[&str]) -> Self {
         let config = cli_config().await;
-        let flags = ["--terraform-cli-config", config.to_str().unwrap()];
+        let flags = [flags, &["--terraform-cli-config", config.to_str().unwrap()]].concat();
         Self {
             world: World::start_on(local::testing::shared(), name, &flags).await,
             cloud: TempDir::new().unwrap(),

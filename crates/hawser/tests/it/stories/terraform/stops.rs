@@ -169,3 +169,69 @@ async fn a_plan_that_someone_else_s_write_made_stale_is_made_again() {
     infra.holds_another("db", &first).await;
     assert_eq!(infra.read("a"), None);
 }
+
+#[tokio::test]
+async fn a_run_that_never_ends_is_interrupted_at_its_deadline() {
+    let infra = Infra::start_with("tf-deadline", &["--terraform-timeout", "3s"]).await;
+    infra
+        .module("db", &[&script("endless", "sleep 600", "")])
+        .push()
+        .await;
+    infra
+        .declare(
+            "db",
+            json!({"approvePlan": "auto", "remediation": {"retries": 1}}),
+        )
+        .await;
+    infra
+        .tells("db", "Stalled", "did not finish within 3s")
+        .await;
+}
+
+#[tokio::test]
+async fn the_lock_of_another_backend_is_broken_only_by_its_name() {
+    let infra = Infra::start("tf-own-backend").await;
+    let revision = infra
+        .module("db", &[&script("once", "echo made >> once", "")])
+        .push()
+        .await;
+    let kubeconfig = std::fs::read_to_string(infra.cluster.kubeconfig_path()).unwrap();
+    infra
+        .kube
+        .apply("test", &secret("access", json!({"all": kubeconfig})))
+        .await;
+    let settings =
+        "config_path = \"~/access\"\nsecret_suffix = \"db\"\nnamespace = \"tf-own-backend\"";
+    let mapping = json!({"location": "home", "path": "access", "secretRef": {"name": "access", "key": "all"}});
+    let spec = json!({
+        "approvePlan": "auto",
+        "workspace": "prod",
+        "backendConfig": {"customConfiguration": format!("backend \"kubernetes\" {{\n{settings}\n}}")},
+        "fileMappings": [mapping],
+    });
+    infra.declare("db", spec).await;
+    infra.applied("db", &revision).await;
+
+    let info = json!({"app.terraform.io/lock-info": json!({"ID": "theirs", "Who": "ada@desk"}).to_string()});
+    let theirs = json!({"metadata": {"annotations": info}, "spec": {"holderIdentity": "theirs"}});
+    infra
+        .kube
+        .patch("tofu", "Lease/lock-tfstate-prod-db", theirs)
+        .await;
+    infra.request("Terraform/db").await;
+    infra
+        .tells("db", "Ready", "locked by ada@desk (lock theirs)")
+        .await;
+    assert_eq!(infra.ran("force-unlock"), 0);
+    infra
+        .change(
+            "db",
+            json!({"tfstate": {"forceUnlock": "yes", "lockIdentifier": "theirs"}}),
+        )
+        .await;
+    infra.applied("db", &revision).await;
+    assert_eq!(
+        (infra.ran("force-unlock"), infra.read("once").unwrap()),
+        (1, "made\n".into())
+    );
+}
