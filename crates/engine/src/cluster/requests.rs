@@ -62,13 +62,18 @@ impl ApiError {
         self.code == 403
     }
 
+    /// Nothing can be created in a namespace that is being deleted.
+    pub fn is_namespace_leaving(&self) -> bool {
+        self.message.contains("because it is being terminated")
+    }
+
     /// Whether the same request may pass soon with nobody changing it.
     pub fn is_transient(&self) -> bool {
         match self.code {
             0 | 401 | 404 | 409 | 429 | 502..=504 => true,
             // The server also answers 500 to an object that does not fit its schema.
             500 => !self.message.contains("typed patch object"),
-            _ => self.message.contains("because it is being terminated"),
+            _ => self.is_namespace_leaving(),
         }
     }
 }

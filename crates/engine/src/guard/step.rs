@@ -37,6 +37,8 @@ pub(super) enum Subject {
     },
     Resource {
         address: String,
+        /// The address with no secret in it.
+        shown: String,
         resource_type: String,
     },
 }
@@ -89,10 +91,19 @@ impl Step {
     pub fn resource(address: &str, resource_type: &str, action: Action) -> Self {
         let subject = Subject::Resource {
             address: address.to_owned(),
+            shown: address.to_owned(),
             resource_type: resource_type.to_owned(),
         };
         Self::new(action, subject, Digest::default())
             .with_concern(concerns::of_resource(resource_type, action))
+    }
+
+    /// Rules still see the real address.
+    pub fn shown_as(mut self, masked: &str) -> Self {
+        if let Subject::Resource { shown, .. } = &mut self.subject {
+            masked.clone_into(shown);
+        }
+        self
     }
 
     /// `content` tells this change from any other to the same object.
@@ -163,6 +174,7 @@ impl Subject {
             Self::Resource {
                 address,
                 resource_type,
+                ..
             } => {
                 let object = json!({
                     "group": "", "kind": "", "namespace": "", "name": "",
@@ -182,7 +194,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object { id, .. } => id.fmt(f),
-            Self::Resource { address, .. } => f.write_str(address),
+            Self::Resource { shown, .. } => f.write_str(shown),
         }
     }
 }

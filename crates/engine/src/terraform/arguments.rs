@@ -41,6 +41,9 @@ pub fn vet(arguments: &Arguments, destroys: bool) -> Result<Vetted, String> {
     living.add("plan", Given::Plan, &arguments.plan)?;
     living.add("apply", Given::Apply, &arguments.apply)?;
     destroying.add("plan", Given::Plan, &arguments.plan)?;
+    let narrows =
+        |option: &String| option.starts_with("-target=") || option.starts_with("-exclude=");
+    destroying.plan.retain(|option| !narrows(option));
     destroying.add("destroy", Given::Apply, &arguments.destroy)?;
     Ok(if destroys { destroying } else { living })
 }
@@ -160,6 +163,15 @@ mod tests {
         assert_eq!(sorted.variables, ["-var-file=a"]);
         assert_eq!(sorted.apply, ["-parallelism=2"]);
         assert_eq!(sorted.paths, ["a"]);
+        let plan = vec!["-target=a".to_owned(), "-refresh=false".to_owned()];
+        let destroying = vet(
+            &Arguments {
+                plan,
+                ..Arguments::default()
+            },
+            true,
+        );
+        assert_eq!(destroying.unwrap().plan, ["-refresh=false"]);
         assert_eq!(vetted("destroy", "-target=a"), Ok(Vetted::default()));
     }
 

@@ -14,7 +14,7 @@ use crate::cluster::Resource;
 use crate::unit::Stall;
 
 /// The settings that tell one state from another, over all backends. Credentials are not.
-const LOCATORS: [&str; 19] = [
+const LOCATORS: [&str; 22] = [
     "address",
     "bucket",
     "config_context",
@@ -34,12 +34,18 @@ const LOCATORS: [&str; 19] = [
     "storage_account_name",
     "workspace_key_prefix",
     "workspaces.name",
+    "workspaces.prefix",
+    "workspaces.project",
+    "workspaces.tags",
 ];
-const LOCATING_VARIABLES: [&str; 8] = [
+const LOCATING_VARIABLES: [&str; 11] = [
     "AWS_ENDPOINT_URL",
     "AWS_S3_ENDPOINT",
     "CONSUL_HTTP_ADDR",
-    "KUBE_",
+    "KUBE_CONFIG_PATH",
+    "KUBE_CTX",
+    "KUBE_HOST",
+    "KUBE_NAMESPACE",
     "PG_",
     "PGHOST",
     "TF_CLOUD_",

@@ -31,12 +31,16 @@ pub struct Summary {
     pub counts: Counts,
     /// Masked.
     pub text: String,
+    /// The sensitive values of the plan and the state. The unit's credentials are not stored.
     pub secrets: Secrets,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
+    /// For the guard's rules only, since its keys may be secret.
     pub address: String,
+    /// The same, masked.
+    pub shown: String,
     pub kind: String,
     pub verb: Verb,
 }
@@ -95,7 +99,7 @@ impl Change {
             Verb::Replace => Action::Replace,
             Verb::Delete => Action::Delete,
         };
-        Step::resource(&self.address, &self.kind, action)
+        Step::resource(&self.address, &self.kind, action).shown_as(&self.shown)
     }
 }
 
@@ -141,7 +145,8 @@ pub fn read(json: &[u8], secrets: &mut Secrets) -> Result<Reading, String> {
             .join("\n");
         parts.push(digest(&place, &resource["change"]));
         changes.push(Change {
-            address: secrets.mask_address(text("address")),
+            address: text("address").to_owned(),
+            shown: secrets.mask_address(text("address")),
             kind: text("type").to_owned(),
             verb,
         });

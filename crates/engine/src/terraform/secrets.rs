@@ -79,6 +79,10 @@ impl Secrets {
         self.0.extend(other.0.iter().cloned());
     }
 
+    pub fn without(&self, other: &Self) -> Self {
+        Self(&self.0 - &other.0)
+    }
+
     pub fn mask(&self, text: &str) -> String {
         render::mask(text, self.0.iter())
     }
@@ -90,7 +94,7 @@ impl Secrets {
         render::mask(text, possible)
     }
 
-    /// Only an instance's key can hold a value. The rest must stay, for the guard's rules.
+    /// Only an instance's key can hold a value.
     pub fn mask_address(&self, address: &str) -> String {
         let mut parts = address.split("[\"");
         let start = parts.next().unwrap_or_default().to_owned();

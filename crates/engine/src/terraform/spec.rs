@@ -230,7 +230,7 @@ pub enum Mode {
     Automatic,
     /// Each plan waits for an approval. The destroy on deletion waits only for the guard.
     Manual(Option<Consent>),
-    /// Plans, and is ready with the plan pending. Nothing is applied, or destroyed on deletion.
+    /// Nothing is applied, or destroyed on deletion. Dependants wait while a plan is pending.
     PlanOnly,
     /// Only reports drift, and is not ready while there is some.
     DriftOnly,

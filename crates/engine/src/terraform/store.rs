@@ -50,6 +50,10 @@ pub struct Memo {
     pub is_current: bool,
     /// The inputs with which the last apply succeeded, or a plan had no changes.
     pub settled: String,
+    /// The state that it had when an apply last began, or a plan had no changes.
+    pub own_state: Option<String>,
+    /// Someone had applied the workspace before our first plan.
+    pub was_inherited: bool,
     /// The inputs that the pending plan's id covers.
     pub pending_inputs: String,
     /// The id of the last plan whose apply began. Each id covers it, so that none comes twice.
@@ -223,7 +227,11 @@ impl<'a> Store<'a> {
                 other => other,
             },
         };
-        kept.version = Some(version_of(&written?));
+        kept.version = match written {
+            // The destroy can go on all the same, if the state is elsewhere.
+            Err(error) if self.unit.deleting && error.is_namespace_leaving() => None,
+            written => Some(version_of(&written?)),
+        };
         kept.stored = kept.memo.clone();
         Ok(())
     }

@@ -93,6 +93,8 @@ pub struct Pass<'a> {
     pub source: SourceState,
     pub revision: Option<Arc<str>>,
     pub delivery: Option<Delivery>,
+    /// The unit has done all that it may, and that is not enough for its dependants.
+    pub is_only_planned: bool,
     notices: Vec<Notice>,
     wake_at: Option<Instant>,
 }
@@ -125,6 +127,7 @@ impl<'a> Pass<'a> {
             source,
             revision: None,
             delivery: None,
+            is_only_planned: false,
             notices: Vec::new(),
             wake_at: None,
         }
@@ -427,7 +430,8 @@ impl<'a> Pass<'a> {
             Outcome::Suspended => Some(self.shared.graph.lock().ready_at(id)),
             _ => {
                 self.memory.handled_request.clone_from(&self.unit.request);
-                Some(self.revision.clone().filter(|_| outcome.is_ready()))
+                let is_usable = outcome.is_ready() && !self.is_only_planned;
+                Some(self.revision.clone().filter(|_| is_usable))
             }
         };
         if !matches!(

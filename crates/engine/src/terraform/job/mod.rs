@@ -90,7 +90,7 @@ pub enum Trouble {
 pub struct Ending {
     pub result: Result<Done, Trouble>,
     pub has_begun_to_apply: bool,
-    /// The addresses that an apply finished before it failed.
+    /// The addresses that an apply finished before it failed, unmasked.
     pub finished: Vec<String>,
     pub claim: Option<Arc<Claim>>,
     pub fetched: Option<Fetched>,
@@ -103,7 +103,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Notifies `waker` when an apply begins, and when the run has ended.
+    /// Notifies `waker` when an apply is about to begin and has begun, and when the run has ended.
     pub fn start(shared: &Arc<Shared>, api: &Api, waker: &Arc<Notify>, order: Order) -> Self {
         let control = Arc::new(Control::new(waker.clone()));
         let (end, ending) = oneshot::channel();
@@ -159,6 +159,11 @@ impl Job {
             }),
             received => received.ok(),
         }
+    }
+
+    /// An apply begins only with a warrant of the last moment.
+    pub fn go_ahead(&self, _: Warrant) {
+        self.control.go_ahead();
     }
 
     pub fn has_begun_to_apply(&self) -> bool {
@@ -362,6 +367,11 @@ impl<'a> Work<'a> {
             Err(error) if error.is_not_found() && *home.namespace == *store.namespace => {
                 store.make_home().await;
                 Held::find(self.api, home).await
+            }
+            Err(error) if error.is_namespace_leaving() => {
+                let message = "the state has gone with its namespace, so nothing can be planned or \
+                               destroyed; to let the unit go, set it to leave its resources on deletion";
+                return Err(Trouble::Stall(stall("StateLost", message)));
             }
             found => found,
         };

@@ -335,6 +335,7 @@ impl Script<'_> {
         let (program, module) = (self.program_name(), self.module.wide.to_string());
         let lock_file = transcript.ran.files.read(&self.in_root(LOCK_FILE));
         id.part(&program).part(lock_file.unwrap_or_default());
+        let inputs = self.order.inputs.clone();
         let keeps_json = self.order.workspace.plan_json.is_some();
         let reading = blocking(move || {
             let plan = transcript
@@ -349,7 +350,7 @@ impl Script<'_> {
                         changes: reading.changes,
                         counts: reading.counts,
                         text: secrets.mask(String::from_utf8_lossy(text).trim()) + "\n",
-                        secrets,
+                        secrets: secrets.without(&inputs.secrets),
                     };
                     let mut files = transcript.ran.files.clone();
                     if keeps_json {
@@ -374,7 +375,8 @@ impl Script<'_> {
         is_whole: bool,
         finished: &mut Vec<String>,
     ) -> Result<Done, Trouble> {
-        let secrets = &plan.summary.secrets;
+        let mut secrets = plan.summary.secrets.clone();
+        secrets.extend(&self.order.inputs.secrets);
         if transcript.stdout(1).is_some() && is_whole {
             let read = |json| Contents::read(json, &self.order.inputs.secrets).ok();
             return Ok(Done::Applied(transcript.stdout(0).and_then(read)));
@@ -383,10 +385,10 @@ impl Script<'_> {
             let said = String::from_utf8_lossy(&apply.stdout);
             finished.extend(said.lines().filter_map(|line| {
                 let (start, _) = line.split_once(" complete after ")?;
-                Some(secrets.mask_address(start.rsplit_once(": ")?.0))
+                Some(start.rsplit_once(": ")?.0.to_owned())
             }));
         }
-        self.check(&transcript, secrets).and(Err(Trouble::Stopped))
+        self.check(&transcript, &secrets).and(Err(Trouble::Stopped))
     }
 }
 

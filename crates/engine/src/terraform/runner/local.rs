@@ -134,7 +134,7 @@ impl Local {
                 },
                 false => None,
             };
-            if !control.enter(stage) {
+            if !control.enter(stage).await {
                 break;
             }
             tracing::debug!(run = %order.name, command = arguments[0], "running terraform");

@@ -6,6 +6,7 @@ mod local;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::BoxFuture;
 pub use local::Local;
@@ -93,6 +94,9 @@ pub enum Stop {
 pub struct Control {
     stage: Mutex<Stage>,
     stop: watch::Sender<Option<Stop>>,
+    /// The run is about to apply, and waits for `go`.
+    is_asking: AtomicBool,
+    go: Notify,
     waker: Arc<Notify>,
 }
 
@@ -101,12 +105,23 @@ impl Control {
         Self {
             stage: Mutex::new(Stage::Init),
             stop: watch::Sender::new(None),
+            is_asking: AtomicBool::new(false),
+            go: Notify::new(),
             waker,
         }
     }
 
-    /// Whether the next command may start.
-    fn enter(&self, stage: Stage) -> bool {
+    /// Whether the next command may start. An apply asks its unit again, since it may have queued
+    /// for long, and a freeze may have begun or a commit been reverted.
+    async fn enter(&self, stage: Stage) -> bool {
+        if stage == Stage::Apply {
+            self.is_asking.store(true, Ordering::SeqCst);
+            self.waker.notify_one();
+            tokio::select! {
+                () = self.go.notified() => {}
+                () = self.stopped() => {}
+            }
+        }
         let mut present = self.stage.lock();
         if self.stop().is_some() {
             return false;
@@ -116,6 +131,13 @@ impl Control {
             self.waker.notify_one();
         }
         true
+    }
+
+    /// Counts only if the run is waiting for it.
+    pub fn go_ahead(&self) {
+        if self.is_asking.swap(false, Ordering::SeqCst) {
+            self.go.notify_one();
+        }
     }
 
     pub fn stage(&self) -> Stage {

@@ -54,8 +54,7 @@ impl Pass<'_> {
                 let finished: HashSet<&String> = finished.iter().collect();
                 let changes = plan.summary.changes.iter();
                 for change in changes.filter(|c| result.is_ok() || finished.contains(&c.address)) {
-                    self.books
-                        .record(change.address.clone(), change.verb.past());
+                    self.books.record(change.shown.clone(), change.verb.past());
                 }
                 live.spend_plan(memo);
                 self.memory.health.restart();
@@ -111,18 +110,19 @@ impl Pass<'_> {
             inputs: wish.wide.clone(),
         });
         let Some(plan) = plan else {
-            if memo.had_resources && contents.is_empty() {
-                let message = "the state is empty though it had resources, so they may still exist";
-                tracing::warn!(unit = %self.unit.id, "{message}");
-            }
             live.drop_plan(memo);
+            // That there is nothing to destroy does not show that this is the right state.
+            if self.unit.deleting {
+                memo.record.failures = 0;
+                return note_contents(memo, contents);
+            }
             return note_agreement(live, memo, wish, contents);
         };
         note_contents(memo, contents);
         let is_drift = memo.settled == wish.wide || wish.workspace.mode == Mode::DriftOnly;
         if is_drift {
             let changes = plan.summary.changes.iter().take(MOST_ADDRESSES);
-            let addresses: Vec<String> = changes.map(|change| change.address.clone()).collect();
+            let addresses: Vec<String> = changes.map(|change| change.shown.clone()).collect();
             let known = memo
                 .record
                 .drift
@@ -232,6 +232,7 @@ fn note_agreement(live: &mut Live, memo: &mut Memo, wish: &Wish, contents: Conte
     memo.had_resources = false;
     note_contents(memo, contents);
     memo.settled.clone_from(&wish.wide);
+    memo.own_state.clone_from(&memo.state);
     (
         memo.record.failures,
         memo.record.interrupted,

@@ -125,6 +125,10 @@ impl Live {
         self.run.iter().for_each(|run| run.job.cancel());
     }
 
+    fn is_about_to_apply(&self) -> bool {
+        (self.run.as_ref()).is_some_and(|run| matches!(run.purpose, Purpose::Apply(_)))
+    }
+
     fn drop_plan(&mut self, memo: &mut Memo) {
         self.has_spent_plan |= memo.record.pending.take().is_some();
         self.waiting = None;
@@ -134,7 +138,10 @@ impl Live {
     fn spend_plan(&mut self, memo: &mut Memo) {
         if let Some(plan) = &memo.record.pending {
             memo.last_begun.clone_from(&plan.id);
+            // Even if it is cut short, it may leave the state empty.
+            memo.had_resources &= !plan.destroys_all;
         }
+        memo.own_state.clone_from(&memo.state);
         memo.is_current = false;
         self.drop_plan(memo);
     }
@@ -220,6 +227,7 @@ impl Pass<'_> {
         let memo = &mut kept.memo;
         if memo.record.planned.is_none() {
             memo.had_resources = workspace.state.expected;
+            memo.was_inherited = workspace.state.expected || self.memory.was_applied;
         }
         self.conclude_run(live, memo).await;
         if let Some(run) = live.run.as_ref().filter(|run| run.job.has_begun_to_apply()) {
@@ -235,7 +243,10 @@ impl Pass<'_> {
                 .map_continue(Some),
         };
         let Continue(Some(wish)) = wish else {
-            live.cancel_run();
+            // Each commit unsettles the dependencies for a moment, and a long plan must outlast that.
+            if !matches!(wish, Break(Outcome::Pending)) || live.is_about_to_apply() {
+                live.cancel_run();
+            }
             return match wish? {
                 _ if live.run.is_some() => Break(self.busy("waiting for its run to end".into())),
                 _ => self.release_workspace(live).await,
@@ -294,6 +305,9 @@ impl Pass<'_> {
             return Break(self.busy("planning".to_owned()));
         }
         begin_attempt(live, memo, wish);
+        if live.is_about_to_apply() {
+            return self.settle(live, kept, wish).await;
+        }
         if memo.is_current && memo.record.pending.is_some() {
             self.load_plan(live, memo).await?;
         }
@@ -355,6 +369,7 @@ impl Pass<'_> {
     ) -> Flow<Outcome> {
         let memo = &mut kept.memo;
         if self.unit.deleting {
+            teardown::require_its_own_state(memo)?;
             self.submit_plan(live, kept, wish).await?;
             return self.finish_destroying(live, &kept.memo, wish).await;
         }

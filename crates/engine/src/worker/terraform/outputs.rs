@@ -171,6 +171,17 @@ impl Pass<'_> {
             if found["data"] == object["data"] && has_all("labels") && has_all("annotations") {
                 return Ok(found);
             }
+            // An apply would leave the keys that the controller before us has written.
+            let keys = found["data"].as_object().into_iter().flat_map(Map::keys);
+            let stale = keys.filter(|key| is_ours && object["data"][key].is_null());
+            let stale = Map::from_iter(stale.map(|key| (key.clone(), Value::Null)));
+            if !stale.is_empty() {
+                let patch = json!({"data": stale}).to_string().into();
+                self.api
+                    .patch(&path, Patch::Merge, MANAGER, patch)
+                    .await
+                    .map_err(cannot)?;
+            }
         }
         (object["apiVersion"], object["kind"]) = ("v1".into(), json!(id.kind.kind));
         let metadata = &mut object["metadata"];

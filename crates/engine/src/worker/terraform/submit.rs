@@ -3,10 +3,11 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use super::Live;
 use super::wish::Wish;
-use super::{Live, Purpose};
 use crate::guard::Whole;
 use crate::report::{Outcome, Phase, Topic, summarize};
+use crate::terraform::Mode;
 use crate::terraform::decide::{self, Fate, Situation};
 use crate::terraform::job::Task;
 use crate::terraform::plan::{Change, Saved};
@@ -40,7 +41,7 @@ impl Waiting {
     fn addresses(&self) -> String {
         match &*self.plan.summary.changes {
             [] => "only outputs".to_owned(),
-            changes => summarize(changes.iter().map(|change| &change.address)),
+            changes => summarize(changes.iter().map(|change| &change.shown)),
         }
     }
 }
@@ -118,6 +119,7 @@ impl Pass<'_> {
                 self.withdraw_whole().await;
             }
             if fate == Fate::Leave {
+                self.is_only_planned = workspace.mode == Mode::PlanOnly;
                 let message = format!("not applied: {} ({})", waiting.addresses(), pending.counts);
                 self.notice(Topic::Skipped, message);
             }
@@ -135,15 +137,15 @@ impl Pass<'_> {
                     }
                 }
             }
-            let is_applying = |run: &&super::Run| matches!(run.purpose, Purpose::Apply(_));
-            live.run
-                .iter()
-                .filter(is_applying)
-                .for_each(|run| run.job.cancel());
+            if live.is_about_to_apply() {
+                live.cancel_run();
+            }
             return verdict.map_continue(drop);
         };
-        // A check that is under way may yet find that the plan no longer holds.
-        if live.run.is_none() && !self.is_stopping() {
+        // If the run is a check, it may yet find that the plan no longer holds.
+        if let Some(run) = &live.run {
+            run.job.go_ahead(warrant);
+        } else if !self.is_stopping() {
             let plan = waiting.plan.clone();
             kept.memo.applying = Some(self.now);
             if let Err(error) = self.store().save_memo(kept).await {

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use manifest::Tree;
 
-use super::Live;
 use super::wish::Wish;
-use crate::report::{Outcome, Phase};
+use super::{Live, SHORTEST_INTERVAL};
+use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::terraform::job::Task;
 use crate::terraform::store::{Bundle, Found, Memo, blocking};
 use crate::terraform::{Mode, Module, Workspace};
@@ -26,14 +26,15 @@ impl Pass<'_> {
         workspace: &Arc<Workspace>,
     ) -> Flow<Option<Arc<Wish>>> {
         let unit = self.unit;
-        // A unit that has never had its state must not destroy what another has put there.
-        let has_any = memo.had_resources
-            || !memo.last_begun.is_empty()
-            || (memo.record.planned.is_none() && self.memory.was_applied);
+        // A unit that has only looked at a state must not destroy what another has put there.
+        let has_any =
+            memo.was_inherited || !(memo.settled.is_empty() && memo.last_begun.is_empty());
+        // After a revert, the unit that its parent makes next takes over.
+        let is_reprieved = self.shared.graph.lock().is_wanted_again(&unit.id);
         let may_destroy = unit.policy.teardown != Teardown::Orphan
             && !unit.suspended
             && !matches!(workspace.mode, Mode::PlanOnly | Mode::DriftOnly);
-        if !(has_any && may_destroy) {
+        if !has_any || !may_destroy || is_reprieved {
             return Continue(None);
         }
         self.await_turn_to_tear_down()?;
@@ -95,15 +96,20 @@ impl Pass<'_> {
         let Some(module) = wish.module.clone().filter(is_new) else {
             return;
         };
-        memo.excerpt = digest_of(&module);
+        let digest = digest_of(&module);
         let path = wish.inputs.path.clone();
         let excerpt = blocking(move || module.excerpt(&path).map_err(|error| error.to_string()));
         let stored = match excerpt.await.flatten() {
             Ok(files) => self.store().put(Bundle::Excerpt, files).await,
             Err(error) => Err(error),
         };
-        if let Err(error) = stored {
-            tracing::warn!(unit = %self.unit.id, error, "cannot store the module for its destroy");
+        match stored {
+            Ok(()) => memo.excerpt = digest,
+            Err(error) => {
+                let message = format!("cannot store the module for its destroy: {error}");
+                self.notice(Topic::Warning, message);
+                self.wake_after(Some(self.unit.policy.retry_interval.max(SHORTEST_INTERVAL)));
+            }
         }
     }
 
@@ -122,6 +128,16 @@ impl Pass<'_> {
         if live.run.is_some() || self.is_stopping() {
             return Break(self.busy("removing the workspace".to_owned()));
         }
+        if !memo.record.resources.is_empty() {
+            let left = summarize(
+                memo.record
+                    .resources
+                    .iter()
+                    .map(|resource| &resource.address),
+            );
+            tracing::warn!(unit = %self.unit.id, left, "the destroy has left resources");
+            self.notice(Topic::Warning, format!("the state still has {left}"));
+        }
         self.release_workspace(live).await
     }
 
@@ -131,6 +147,24 @@ impl Pass<'_> {
         self.withdraw_whole().await;
         Continue(Outcome::Released)
     }
+}
+
+/// Another state may be someone else's, and an empty one would leave the resources behind.
+pub(super) fn require_its_own_state(memo: &Memo) -> Flow {
+    let problem = if memo.own_state.is_some() && memo.own_state != memo.state {
+        "the spec names another state than the one that was last applied"
+    } else if memo.is_state_lost() {
+        "the state is empty though it had resources"
+    } else {
+        return Continue(());
+    };
+    Break(Outcome::Stalled {
+        reason: "StateLost",
+        message: format!(
+            "nothing is destroyed, because {problem}; restore that, or set the unit to leave its \
+             resources on deletion"
+        ),
+    })
 }
 
 fn digest_of(module: &Arc<crate::terraform::module::Module>) -> String {

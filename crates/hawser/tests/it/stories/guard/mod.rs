@@ -9,7 +9,7 @@ mod rules;
 use super::prelude::*;
 
 /// A Guard is the cluster's, so each rule is narrowed to the world's own units.
-fn guard(world: &World, name: &str, rules: &[(&str, &str)]) -> Value {
+pub fn guard(world: &World, name: &str, rules: &[(&str, &str)]) -> Value {
     let rule = |(verdict, text): &(&str, &str)| {
         let text = format!("unit.namespace == '{}' && ({text})", world.name);
         json!({"verdict": verdict, "match": text})
@@ -23,7 +23,7 @@ fn guard(world: &World, name: &str, rules: &[(&str, &str)]) -> Value {
 }
 
 /// Returns once the world's controller has taken it in.
-async fn enforce(world: &World, guard: &Value) {
+pub async fn enforce(world: &World, guard: &Value) {
     let stored = world.kube.apply("test", guard).await;
     let is_it = |entry: &Value| {
         entry["guard"] == stored["metadata"]["name"]

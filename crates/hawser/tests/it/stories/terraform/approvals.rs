@@ -1,6 +1,7 @@
 //! A plan waits for a person, and then exactly that plan is applied.
 
 use super::*;
+use crate::stories::guard::{enforce, guard};
 
 #[tokio::test]
 async fn tf_1_an_approval_does_not_outlive_its_plan() {
@@ -202,4 +203,61 @@ async fn a_waiting_plan_follows_drift_and_a_lost_state_is_not_filled_unasked() {
     infra.holds_another("db", &second).await;
     infra.tells("db", "Warning", "the state is empty").await;
     assert_eq!(infra.read("b"), None);
+
+    // Nor does its deletion pass for a destroy.
+    infra
+        .change("db", json!({"destroyResourcesOnDeletion": true}))
+        .await;
+    infra.kube.delete("Terraform/db").await;
+    infra.tells("db", "Stalled", "nothing is destroyed").await;
+    infra
+        .change("db", json!({"destroyResourcesOnDeletion": false}))
+        .await;
+    infra.gone("Terraform/db").await;
+
+    // A unit that has only seen a state destroys nothing of it.
+    infra
+        .declare("db", json!({"destroyResourcesOnDeletion": true}))
+        .await;
+    infra.holds_another("db", "").await;
+    infra.kube.delete("Terraform/db").await;
+    infra.gone("Terraform/db").await;
+    assert_eq!(infra.state("db").await, ["local_file.a"]);
+}
+
+#[tokio::test]
+async fn a_queued_apply_obeys_a_guard_that_came_meanwhile_and_sees_secret_keys() {
+    let infra = Infra::start_with("tf-queued", &["--terraform-concurrency", "1"]).await;
+    let keyed = script("keyed", "touch made", "for_each = toset([var.stage])");
+    infra.module("db", &["variable \"stage\" {}", &keyed]);
+    let wait = "touch begun; until [ -e go ]; do sleep 0.1; done";
+    infra
+        .module("slow", &[&script("slow", wait, "")])
+        .push()
+        .await;
+    infra
+        .kube
+        .apply("test", &secret("given", json!({"stage": "production"})))
+        .await;
+    infra
+        .declare(
+            "db",
+            json!({"varsFrom": [{"kind": "Secret", "name": "given"}]}),
+        )
+        .await;
+    let plan = infra.holds_another("db", "").await;
+    infra.declare("slow", json!({"approvePlan": "auto"})).await;
+    infra.until_there("begun").await;
+    infra.change("db", json!({"approvePlan": plan})).await;
+    infra.tells("db", "Ready", "applying the plan").await;
+
+    let rules = [(
+        "deny",
+        "action == 'create' && address.contains('production')",
+    )];
+    enforce(&infra, &guard(&infra, "stage", &rules)).await;
+    infra.write("go", "");
+    let held = infra.tells("db", "Held", "is denied").await;
+    assert_has!(held, "terraform_data.keyed[\"***\"]");
+    assert_eq!(infra.read("made"), None);
 }

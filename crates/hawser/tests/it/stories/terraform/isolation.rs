@@ -1,5 +1,6 @@
 //! What a run can see, and what of it others can.
 
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
@@ -48,6 +49,17 @@ async fn a_run_has_only_what_it_was_given_and_shows_no_secret() {
     let plan = infra.holds_another("db", "").await;
     let mut shown = infra.plan().await.to_string();
     assert_has!(shown, "db://***@host");
+    let names = infra.kube.names("Secret").await;
+    let stored = names.iter().find(|name| name.ends_with("-plan-0")).unwrap();
+    let packed = decoded(&infra.kube.get(&format!("Secret/{stored}")).await, "part");
+    let mut bundle = Vec::new();
+    flate2::read::GzDecoder::new(&*packed)
+        .read_to_end(&mut bundle)
+        .unwrap();
+    assert!(
+        !String::from_utf8_lossy(&bundle).contains(SECRETS[1]),
+        "a credential is stored"
+    );
     infra.change("db", json!({"approvePlan": plan})).await;
     shown += &infra.tells("db", "Ready", "Output: ***").await;
     infra.write("fine", "");

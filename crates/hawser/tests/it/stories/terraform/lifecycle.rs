@@ -35,6 +35,13 @@ async fn drift_is_corrected_outputs_are_restored_and_a_restart_runs_nothing() {
     infra
         .until("Secret/out", |out| decoded(out, "size") == b"large")
         .await;
+    infra
+        .kube
+        .patch("peer", "Secret/out", json!({"stringData": {"stale": "1"}}))
+        .await;
+    infra
+        .until("Secret/out", |out| out["data"]["stale"].is_null())
+        .await;
     infra.round("app").await;
     assert_eq!(infra.ran("init"), runs);
 
