@@ -87,6 +87,7 @@ pub async fn measure(
         kubeconfig: &cluster.kubeconfig_for(USER),
         logs,
         flags: &[],
+        own_flags: &[],
         flux_flags: &["--concurrent=10", "--requeue-dependency=5s"],
         // Without its cache, Flux parses the index once for each release.
         source_flags: &["--helm-cache-max-size=10", "--helm-cache-ttl=60m"],

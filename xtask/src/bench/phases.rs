@@ -58,6 +58,7 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
         kubeconfig: &cluster.kubeconfig_for(USER),
         logs,
         flags: &[],
+        own_flags: &[],
         flux_flags: &["--concurrent=20", "--requeue-dependency=5s"],
         source_flags: &[],
         kustomize: true,

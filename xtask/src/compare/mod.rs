@@ -110,6 +110,8 @@ async fn compare(
             kubeconfig: &cluster.kubeconfig_path(),
             logs,
             flags: FLAGS,
+            // Scenarios empty their units, and Flux asks nobody.
+            own_flags: &["--guard=off"],
             flux_flags: &["--concurrent=20", "--requeue-dependency=2s"],
             source_flags: &[],
             kustomize: true,

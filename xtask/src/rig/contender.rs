@@ -33,6 +33,8 @@ pub struct Launch<'a> {
     pub logs: &'a Path,
     /// For `hawser controller` and Flux's kustomize-controller alike.
     pub flags: &'a [&'a str],
+    /// For hawser alone.
+    pub own_flags: &'a [&'a str],
     /// For each of Flux's controllers.
     pub flux_flags: &'a [&'a str],
     /// For Flux's source-controller alone.
@@ -98,7 +100,11 @@ impl Contender {
                     let path = [directory.to_owned()].into_iter().chain(split_paths(&path));
                     hawser.env("PATH", join_paths(path)?);
                 }
-                controllers.spawn("hawser", hawser.args(launch.flags), launch)?;
+                controllers.spawn(
+                    "hawser",
+                    hawser.args(launch.flags).args(launch.own_flags),
+                    launch,
+                )?;
             }
             Self::Flux {
                 directory,

@@ -52,6 +52,9 @@ pub struct PlanSpec {
     /// How many more are stopped. The diff has all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub more_steps: i64,
+    /// Says so if the prune is held for its size.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loss: String,
     /// The ids of all that an approval lets through. There are none if the plan is denied.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Vec<String>,

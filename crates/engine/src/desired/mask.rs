@@ -22,12 +22,3 @@ pub fn secret_values(object: &Value) -> Vec<String> {
         .chain(texts("stringData").map(str::to_owned))
         .collect()
 }
-
-pub fn mask_strings(value: &mut Value, secrets: &[String]) {
-    match value {
-        Value::String(text) => *text = mask(text, secrets.iter()),
-        Value::Array(items) => items.iter_mut().for_each(|it| mask_strings(it, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| mask_strings(it, secrets)),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
-    }
-}

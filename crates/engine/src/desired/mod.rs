@@ -8,7 +8,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use manifest::{Diagnostic, Digest, GroupKind, Hasher, Location, Object, ObjectId};
-use mask::mask_strings;
 pub use mask::{mask, secret_values};
 pub use normalize::is_built_in;
 use parking_lot::Mutex;
@@ -199,22 +198,6 @@ impl Desired {
 
     pub fn secrets(&self) -> &[String] {
         &self.secrets
-    }
-
-    /// Names the content for anyone to see. A digest of secret values would let them test a guess,
-    /// so those are masked, and the `revision` stands in for them.
-    pub fn public_digest(&self, revision: &str) -> Digest {
-        let mut value = self.value();
-        let text = value.to_string();
-        if self.id.kind.is("", "Secret") {
-            let entries = value["data"].as_object_mut().into_iter().flatten();
-            entries.for_each(|(_, entry)| *entry = Value::Null);
-        }
-        mask_strings(&mut value, &self.secrets);
-        match value.to_string() {
-            masked if masked == text => self.digest,
-            masked => Hasher::default().part(masked).part(revision).finish(),
-        }
     }
 
     /// Makes a message about this object safe to show.

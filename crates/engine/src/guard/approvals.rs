@@ -18,19 +18,30 @@ const RETRY: Duration = Duration::from_secs(2);
 const INSTALL: &str =
     "install it with `hawser crds --policy | kubectl apply --server-side -f -`, and approve again";
 
-/// Runs for ever.
-pub async fn verify(shared: Arc<Shared>) {
-    let docket = &shared.guard.docket;
+pub async fn keep_verifying(shared: Arc<Shared>) {
     loop {
-        docket.news.notified().await;
-        for (plan, offer) in docket.offers() {
-            if let Err(error) = settle(&shared, &plan, &offer).await {
-                tracing::warn!(plan = plan.metadata.name, %error, "cannot verify an approval");
-                tokio::time::sleep(RETRY).await;
-                docket.news.notify_one();
-            }
+        shared.guard.docket.news.notified().await;
+        if !verify_all(&shared).await {
+            tokio::time::sleep(RETRY).await;
         }
     }
+}
+
+/// Returns whether each Approval is now either accepted or refused.
+pub async fn verify_all(shared: &Shared) -> bool {
+    let (docket, mut is_settled) = (&shared.guard.docket, true);
+    for plan in docket.take_revoked() {
+        let status = json!({"phase": phase::WAITING, "approver": null});
+        set_status(&shared.api, "Plan", &plan.metadata, status).await;
+    }
+    for (plan, offer) in docket.offers() {
+        if let Err(error) = settle(shared, &plan, &offer).await {
+            tracing::warn!(plan = plan.metadata.name, %error, "cannot verify an approval");
+            docket.news.notify_one();
+            is_settled = false;
+        }
+    }
+    is_settled
 }
 
 async fn settle(shared: &Shared, plan: &Filed, offer: &Offer) -> Result<(), ApiError> {

@@ -74,6 +74,16 @@ pub fn is_incidental(id: &ObjectId, object: &Value) -> bool {
         || !metadata["annotations"]["helm.sh/hook"].is_null()
 }
 
+/// Deleting such a part would ruin the whole, though the whole itself is held.
+pub fn is_part_of(part: &ObjectId, whole: &ObjectId) -> bool {
+    let is_compound = whole.kind.is("cluster.x-k8s.io", "Cluster")
+        || whole.kind.is("ceph.rook.io", "CephCluster");
+    is_compound
+        && part.kind != whole.kind
+        && part.namespace == whole.namespace
+        && part.kind.group.ends_with(&*whole.kind.group)
+}
+
 fn is_ephemeral(claim: &Value) -> bool {
     let mut owners = claim["metadata"]["ownerReferences"]
         .as_array()
@@ -83,7 +93,7 @@ fn is_ephemeral(claim: &Value) -> bool {
 }
 
 /// A managed resource, a composite or a claim.
-fn is_crossplane_s(object: &Value) -> bool {
+pub fn is_crossplane_s(object: &Value) -> bool {
     let mut finalizers = object["metadata"]["finalizers"]
         .as_array()
         .into_iter()

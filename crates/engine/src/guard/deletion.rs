@@ -11,15 +11,15 @@ use tokio::time::Instant;
 
 use super::hearing::Hearing;
 use super::permit::{Cause, Permit, Protection, protection};
-use super::reach::{Found, Survey};
-use super::step::{Action, Casualty, Step, Subject};
+use super::reach::{Found, Survey, owners_of, uid_of};
+use super::step::{Action, Casualty, Concern, Step, Subject};
 use super::{Mode, concerns, weakening};
 use crate::cluster::ApiError;
 use crate::desired::is_built_in;
 use crate::graph::Fate;
 use crate::helm::revision::RESOURCE_POLICY;
 use crate::live::{Seen, Tracked};
-use crate::marks::{Marks, Pause};
+use crate::marks::{Marks, OWN_PREFIX, Pause};
 use crate::unit::Unit;
 
 const FIRST_SECOND_LOOK: Duration = Duration::from_secs(2);
@@ -89,6 +89,42 @@ impl Examined {
     }
 }
 
+/// The objects of a batch that are put to the guard.
+struct Going<'a> {
+    ids: HashSet<&'a ObjectId>,
+    uids: HashSet<&'a str>,
+    /// Those that are of concern by their kind alone.
+    precious: Vec<(&'a ObjectId, String)>,
+}
+
+impl<'a> Going<'a> {
+    fn of(batch: &[&'a Doomed]) -> Self {
+        let concern = |it: &&'a Doomed| Some((&it.id, concerns::of_object(&it.id, &Value::Null)?));
+        Self {
+            ids: batch.iter().map(|it| &it.id).collect(),
+            uids: batch.iter().map(|it| &*it.seen.uid).collect(),
+            precious: batch.iter().filter_map(concern).collect(),
+        }
+    }
+}
+
+/// Adds what the unit and the graph know, which may change from pass to pass.
+fn with_context(step: &Step, doomed: &Doomed) -> Step {
+    let mut step = step.clone().with_concern(doomed.concern.clone());
+    let is_told = (step.casualties.iter()).any(|it| it.concern.is_some() && it.unit.is_some());
+    step.concerns.extend(
+        doomed
+            .resident
+            .iter()
+            .filter(|_| !is_told)
+            .map(|id| Concern {
+                reason: format!("it would take along {id}, which is still wanted"),
+                firm: true,
+            }),
+    );
+    step
+}
+
 impl Hearing {
     /// Returns a verdict for each. They are judged together, since one may contain another.
     pub async fn judge(
@@ -106,9 +142,10 @@ impl Hearing {
         let mut digest = Hasher::default();
         for doomed in &going {
             digest.part(&*doomed.seen.uid).part(doomed.cause.content());
+            digest.part(doomed.seen.generation.to_le_bytes());
         }
         let (digest, now) = (digest.finish(), Instant::now());
-        let (shared, listed) = (self.shared.clone(), going.iter().map(|it| &it.id).collect());
+        let (shared, going) = (self.shared.clone(), Going::of(&going));
         let (mut survey, mut verdicts) = (Survey::new(&shared), Vec::new());
         for (doomed, protection) in batch.iter().zip(protections) {
             let foregone = match protection {
@@ -121,14 +158,7 @@ impl Hearing {
                 verdicts.push(verdict);
                 continue;
             }
-            let whole = |step: &Step| {
-                let is_told = step.casualties.iter().any(|it| it.concern.is_some());
-                let resident = (doomed.resident.as_ref().filter(|_| !is_told))
-                    .map(|id| format!("it would take along {id}, which is still wanted"));
-                step.clone()
-                    .with_concern(doomed.concern.clone())
-                    .with_concern(resident)
-            };
+            let whole = |step: &Step| with_context(step, doomed);
             let known = examined.0.remove(&doomed.seen.uid);
             let since = known.as_ref().map_or(now, |known| known.since);
             // Nothing goes ahead on an old look at the cluster.
@@ -143,7 +173,7 @@ impl Hearing {
                     ..known
                 },
                 None => {
-                    let step = self.examine(doomed, &listed, &mut survey).await;
+                    let step = self.examine(doomed, &going, &mut survey).await;
                     let step = step.map_err(|error| {
                         format!("cannot tell what would go with {}: {error}", doomed.id)
                     })?;
@@ -175,7 +205,7 @@ impl Hearing {
     async fn examine(
         &self,
         doomed: &Doomed,
-        listed: &HashSet<&ObjectId>,
+        going: &Going<'_>,
         survey: &mut Survey<'_>,
     ) -> Result<Step, ApiError> {
         let Doomed {
@@ -208,14 +238,34 @@ impl Hearing {
             false => Value::Null,
         };
         let reach = survey.reach(id, &seen.uid, &object).await?;
-        // An approval does not cover data that arrives after it.
-        for found in reach
-            .found
-            .iter()
-            .filter(|it| concerns::of_object(&it.id, &it.object).is_some())
-        {
-            content.part(found.object["metadata"]["uid"].as_str().unwrap_or_default());
+        let found: HashSet<String> = reach.found.iter().map(|it| uid_of(&it.object)).collect();
+        let goes = |owner: &Value| {
+            let uid = owner["uid"].as_str().unwrap_or_default();
+            found.contains(uid) || going.uids.contains(uid)
+        };
+        let mut casualties = Vec::new();
+        for it in &reach.found {
+            let is_incidental = match id.kind.is("", "Namespace") {
+                true => concerns::is_incidental(&it.id, &it.object),
+                false => owners_of(&it.object).iter().any(goes),
+            };
+            let casualty = self.casualty(it, going.ids.contains(&it.id), is_incidental);
+            // An approval does not cover what arrives after it.
+            if casualty.concern.is_some() {
+                content.part(uid_of(&it.object));
+            }
+            casualties.push(casualty);
         }
+        let wholes = going
+            .precious
+            .iter()
+            .filter(|(whole, _)| concerns::is_part_of(id, whole));
+        casualties.extend(wholes.map(|(whole, concern)| Casualty {
+            subject: Subject::object(whole, &Value::Null),
+            name: format!("the workings of {whole}"),
+            concern: Some(concern.clone()),
+            unit: None,
+        }));
         let unseen = reach
             .unseen
             .first()
@@ -226,11 +276,7 @@ impl Hearing {
             .with_diff(facts_of(id, &object));
         step.concerns
             .extend(weakening::concern(id, &object, &Value::Null));
-        step.casualties = reach
-            .found
-            .iter()
-            .filter_map(|it| self.casualty(it, listed))
-            .collect();
+        step.casualties = casualties.into();
         Ok(step)
     }
 
@@ -242,26 +288,31 @@ impl Hearing {
     fn casualty(
         &self,
         Found { id, object }: &Found,
-        listed: &HashSet<&ObjectId>,
-    ) -> Option<Casualty> {
+        is_listed: bool,
+        is_incidental: bool,
+    ) -> Casualty {
         let fate = self.shared.graph.lock().fate(id);
         let is_tenant = self.unit.acting_as.is_some();
         let concern = match &fate {
-            _ if listed.contains(id) => None,
+            _ if is_listed => None,
             Fate::Staying(unit) if !is_tenant => Some(format!("{} still wants it", unit.id)),
             Fate::Staying(_) => Some("a unit still wants it".to_owned()),
             Fate::Going(unit) => {
-                let marks = Marks::of(object, &[unit.conventions.mark_prefix, RESOURCE_POLICY]);
-                let is_kept = marks.has_any(&unit.conventions.keep)
+                let conventions = &unit.conventions;
+                let marks = Marks::of(
+                    object,
+                    &[conventions.mark_prefix, RESOURCE_POLICY, OWN_PREFIX],
+                );
+                let is_kept = marks.has_any(&conventions.keep)
+                    || marks.has_any(&conventions.ignore)
+                    || marks.pause().is_some_and(|pause| pause.holds_at(self.now))
                     || marks.annotation(RESOURCE_POLICY) == Some("keep");
                 is_kept.then(|| "it is marked to be kept".to_owned())
             }
-            Fate::Unmanaged if concerns::is_incidental(id, object) => {
-                Some(self.concern_of(id, object)?)
-            }
+            Fate::Unmanaged if is_incidental => None,
             Fate::Unmanaged => Some("it is not in the plan".to_owned()),
         };
-        Some(Casualty {
+        Casualty {
             subject: Subject::object(id, object),
             // A tenant may have no right to see it.
             name: if is_tenant {
@@ -274,7 +325,7 @@ impl Hearing {
                 Fate::Staying(unit) | Fate::Going(unit) => Some(unit.id.clone()),
                 Fate::Unmanaged => None,
             },
-        })
+        }
     }
 }
 

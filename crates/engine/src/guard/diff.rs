@@ -22,14 +22,13 @@ const NOISE: [&str; 9] = [
 ];
 
 /// `secrets` are the secret values that went into `after`. Those that went into `before` are not
-/// known any more, so with any at all, no old text is shown but an image's name.
+/// known any more, so an old value is shown only where nobody puts a secret.
 pub fn between(before: &Value, after: &Value, secrets: &[String]) -> String {
     let is_secret = before["kind"] == "Secret" || after["kind"] == "Secret";
     let (old, new) = (fields(before), fields(after));
     let show = |path: &str, value: &Value, is_old: bool| {
         let is_payload = is_secret && !path.starts_with("metadata.") && path != "type";
-        let is_doubtful =
-            is_old && !secrets.is_empty() && value.is_string() && !path.ends_with(".image");
+        let is_doubtful = is_old && !is_harmless(before, path, value);
         let text = value
             .as_str()
             .map_or_else(|| value.to_string(), str::to_owned);
@@ -59,6 +58,22 @@ pub fn between(before: &Value, after: &Value, secrets: &[String]) -> String {
         }
     }
     lines
+}
+
+fn is_harmless(object: &Value, path: &str, value: &Value) -> bool {
+    let is_definition = object["kind"] == "Guard" || object["kind"] == "CustomResourceDefinition";
+    is_definition
+        || value.is_boolean()
+        || [".image", ".replicas", "Port", ".port"]
+            .iter()
+            .any(|end| path.ends_with(end))
+        || [
+            "metadata.labels.",
+            ".resources.limits.",
+            ".resources.requests.",
+        ]
+        .iter()
+        .any(|part| path.contains(part))
 }
 
 fn fields(object: &Value) -> BTreeMap<String, &Value> {
@@ -123,6 +138,8 @@ mod tests {
                 diff.lines().count() == 2 && !diff.contains("password"),
                 "{diff}"
             );
+            let dropped = between(&object(kind, "old-password"), &json!({}), &[]);
+            assert_eq!(dropped, "    - data.url: (hidden)\n");
         }
     }
 }

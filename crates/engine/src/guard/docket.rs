@@ -65,6 +65,8 @@ pub struct FiledSpec {
     pub grants: HashSet<String>,
     #[serde(default)]
     pub pages: Vec<String>,
+    #[serde(default)]
+    pub loss: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -92,6 +94,8 @@ struct State {
     announced: HashSet<String>,
     /// Plans that we are done with, and that the watch may still bring.
     closed: HashSet<String>,
+    /// Plans whose Approval has been deleted, and whose status does not show that yet.
+    revoked: HashSet<String>,
     /// The units that have a step stopped.
     waiting: HashSet<ObjectId>,
 }
@@ -173,6 +177,16 @@ impl Docket {
         pairs.collect()
     }
 
+    pub fn take_revoked(&self) -> Vec<Arc<Filed>> {
+        let mut state = self.state.lock();
+        let revoked = std::mem::take(&mut state.revoked);
+        let plans = state.plans.values().flatten();
+        plans
+            .filter(|plan| revoked.contains(&plan.metadata.uid))
+            .cloned()
+            .collect()
+    }
+
     pub fn approve(&self, plan: &Filed, offer: &Offer) {
         let (plan, offer) = (plan.metadata.uid.clone(), offer.metadata.uid.clone());
         let mut state = self.state.lock();
@@ -218,7 +232,10 @@ impl State {
     fn forget_offers(&mut self, goes: impl Fn(&Metadata) -> bool) {
         self.offers.retain(|_, offer| !goes(&offer.metadata));
         let offers = &self.offers;
-        self.approved.retain(|_, offer| offers.contains_key(offer));
+        let revoked = self
+            .approved
+            .extract_if(|_, offer| !offers.contains_key(offer));
+        self.revoked.extend(revoked.map(|(plan, _)| plan));
     }
 }
 
@@ -334,6 +351,7 @@ impl Follower {
         state.forget_offers(|offer| uids.contains(&offer.uid));
         let units = state.forget_plans(|plan| uids.contains(&plan.metadata.uid));
         drop(state);
+        self.shared.guard.docket.news.notify_one();
         let graph = self.shared.graph.lock();
         units.iter().for_each(|unit| graph.wake(unit));
     }

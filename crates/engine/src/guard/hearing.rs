@@ -46,6 +46,10 @@ pub struct Hearing {
     pub(super) now: Timestamp,
     part: Part,
     rules: Vec<Arc<Rule>>,
+    ignores_freezes: bool,
+    /// Names the run that the steps are part of.
+    run: Digest,
+    loss: String,
     stopped: Vec<plan::Step>,
     /// The ids of the stopped steps, and whether an approval can let each through.
     ids: Vec<(String, bool)>,
@@ -77,6 +81,9 @@ impl Hearing {
             unit: unit.clone(),
             now: Timestamp::now(),
             part,
+            ignores_freezes: false,
+            run: Digest::default(),
+            loss: String::new(),
             stopped: Vec::new(),
             ids: Vec::new(),
             counts: BTreeMap::new(),
@@ -97,6 +104,7 @@ impl Hearing {
             cluster: &self.shared.options.guard.cluster,
             unit: &self.unit.id,
             now: self.now,
+            ignores_freezes: self.ignores_freezes,
         }
     }
 
@@ -198,6 +206,25 @@ impl Hearing {
         None
     }
 
+    /// An approval of the steps then lets only that run go ahead.
+    pub fn bind_to(&mut self, run: Digest) {
+        self.run = run;
+    }
+
+    pub fn set_freezes_aside(&mut self) {
+        self.ignores_freezes = true;
+    }
+
+    /// Returns what speaks against the prune as a whole. A loss that was held once stays so until
+    /// it is approved or undone, whatever later commits add.
+    pub fn weigh_loss(&mut self, loss: Option<String>) -> Option<String> {
+        let plans = self.shared.guard.docket.plans(&self.unit.id, self.part);
+        let mut held = plans.iter().map(|plan| plan.spec.loss.clone());
+        let loss = loss.or_else(|| held.find(|loss| !loss.is_empty()));
+        self.loss = loss.clone().unwrap_or_default();
+        loss
+    }
+
     /// A line of the diff that says what the steps are part of.
     pub fn remark(&mut self, line: &str) {
         self.diff += &format!("# {line}\n");
@@ -216,7 +243,7 @@ impl Hearing {
         objectors.sort();
         objectors.dedup();
         let mut hasher = Hasher::default();
-        hasher.part(&*self.unit.uid).part(identity);
+        hasher.part(&*self.unit.uid).part(self.run).part(identity);
         for (by, verdict) in objectors {
             hasher
                 .part(by.as_deref().unwrap_or_default())
@@ -369,6 +396,7 @@ impl Hearing {
             more_steps: i64::try_from(more).unwrap_or(i64::MAX),
             grants: ids.into_iter().map(|(id, _)| id).collect(),
             diff: self.diff.clone(),
+            loss: self.loss.clone(),
             pages: Vec::new(),
         })
     }

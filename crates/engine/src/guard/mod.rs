@@ -10,6 +10,7 @@ pub(crate) mod diff;
 mod docket;
 mod filing;
 mod hearing;
+mod key;
 mod permit;
 mod reach;
 mod rulebook;
@@ -26,6 +27,7 @@ pub(crate) use deletion::{Doomed, Examined, Verdict};
 pub(crate) use docket::Part;
 pub(crate) use hearing::{Adjourned, Hearing};
 pub use hearing::{Warrant, Whole};
+pub(crate) use key::content_of;
 use manifest::{GroupKind, ObjectId};
 pub use permit::Permit;
 pub(crate) use permit::{Cause, Protection, protection};
@@ -59,12 +61,15 @@ pub struct Options {
 pub(crate) struct Guard {
     rulebook: rulebook::Rulebook,
     docket: docket::Docket,
+    key: tokio::sync::OnceCell<String>,
 }
 
 /// Follows Guards, Plans and Approvals until the engine is dropped. Returns once they are known.
 pub(crate) async fn start(shared: &Arc<Shared>) {
-    tokio::spawn(approvals::verify(shared.clone()));
     tokio::join!(rulebook::follow(shared), docket::follow(shared));
+    // Or a unit might replace a plan that is approved, and lose the approval.
+    approvals::verify_all(shared).await;
+    tokio::spawn(approvals::keep_verifying(shared.clone()));
 }
 
 /// One of our own namespaced kinds.

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
-use super::concerns::is_storage;
+use super::concerns::{is_crossplane_s, is_storage};
 use crate::cluster::{ApiError, Detail, Resource, Watch, WatchEvent};
 use crate::desired::is_built_in;
 use crate::driver::CONCURRENCY;
@@ -22,7 +22,7 @@ const FLEETING: [&str; 4] = ["Event", "Endpoints", "Lease", "ControllerRevision"
 #[derive(Clone)]
 pub struct Found {
     pub id: ObjectId,
-    /// Its metadata only.
+    /// Its metadata only, unless it is Crossplane's.
     pub object: Value,
 }
 
@@ -42,14 +42,14 @@ pub struct Survey<'a> {
     owners: HashMap<String, Vec<Value>>,
 }
 
-fn uid_of(object: &Value) -> String {
+pub fn uid_of(object: &Value) -> String {
     object["metadata"]["uid"]
         .as_str()
         .unwrap_or_default()
         .to_owned()
 }
 
-fn owners_of(object: &Value) -> Vec<Value> {
+pub fn owners_of(object: &Value) -> Vec<Value> {
     object["metadata"]["ownerReferences"]
         .as_array()
         .cloned()
@@ -230,10 +230,24 @@ async fn list(
     resource: &Resource,
     namespace: &str,
 ) -> Result<Vec<Found>, ApiError> {
+    let found = list_in_detail(shared, resource, namespace, Detail::Metadata).await?;
+    // Only the spec says whether it is orphaned.
+    match found.iter().any(|it| is_crossplane_s(&it.object)) {
+        true => list_in_detail(shared, resource, namespace, Detail::Full).await,
+        false => Ok(found),
+    }
+}
+
+async fn list_in_detail(
+    shared: &Shared,
+    resource: &Resource,
+    namespace: &str,
+    detail: Detail,
+) -> Result<Vec<Found>, ApiError> {
     let listing = Watch {
         api: shared.api.clone(),
         path: resource.collection_path(namespace),
-        detail: Detail::Metadata,
+        detail,
         page_size: 500,
     };
     let mut found = Vec::new();

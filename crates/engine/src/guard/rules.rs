@@ -54,6 +54,7 @@ pub struct Bench<'a> {
     pub cluster: &'a str,
     pub unit: &'a ObjectId,
     pub now: Timestamp,
+    pub ignores_freezes: bool,
 }
 
 /// A rule that cannot be read might have protected anything, so it holds every deletion. Returns
@@ -187,7 +188,12 @@ impl Bench<'_> {
         let (mut reach, mut of_concern) = (Vec::new(), Vec::new());
         for casualty in step.casualties.iter() {
             let (theirs, is_lifted) = self.consult_on(casualty);
-            let concern = casualty.concern.as_ref().filter(|_| !lifted && !is_lifted);
+            // Leave to delete one's own things is no leave to delete another unit's.
+            let is_own = casualty.unit.as_ref().is_none_or(|unit| unit == self.unit);
+            let concern = casualty
+                .concern
+                .as_ref()
+                .filter(|_| !(is_lifted || lifted && is_own));
             if concern.is_some() || !theirs.is_empty() {
                 reach.push(casualty.name.clone());
             }
@@ -244,6 +250,7 @@ impl Bench<'_> {
         {
             let until = match rule.window.as_ref().map(|window| window.end(self.now)) {
                 Some(None) => continue,
+                Some(Some(_)) if self.ignores_freezes => continue,
                 until => until.flatten(),
             };
             match (rule.matches(&values), rule.verdict) {
@@ -283,6 +290,7 @@ mod tests {
         let bench = Bench {
             rules: &rules,
             cluster: "prod",
+            ignores_freezes: false,
             unit: &id("Unit", "shop"),
             now: "2030-01-05T12:00:00Z".parse().unwrap(),
         };
@@ -424,7 +432,7 @@ mod tests {
         for (given, want) in [
             (&[][..], Verdict::Hold),
             (&[("allow", "object.kind == 'Secret'")], Verdict::Allow),
-            (&[("allow", "object.kind == 'Namespace'")], Verdict::Allow),
+            (&[("allow", "unit.name == 'shop'")], Verdict::Hold),
             (
                 &[("allow", ""), ("deny", "object.kind == 'Secret'")],
                 Verdict::Deny,

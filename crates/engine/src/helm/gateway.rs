@@ -28,6 +28,8 @@ use crate::engine::Shared;
 use crate::guard::{self, Permit};
 
 pub const POST_RENDER_PATH: &str = "/post-render";
+/// Helm's older way to wait reads an object again and again. Applying it takes two reads at most.
+const READS_OF_A_WAIT: usize = 4;
 
 /// What the guard has made of the objects that Helm may try to delete.
 #[derive(Default)]
@@ -73,6 +75,8 @@ pub struct Gateway {
     pub has_proposed: AtomicBool,
     /// Helm has begun to wait for something.
     pub is_watching: AtomicBool,
+    /// How often each object has been read since Helm began to write.
+    reads: Mutex<HashMap<String, usize>>,
     pub kinds: Mutex<Kinds>,
     pub writes: Mutex<Writes>,
     /// The chart's CRDs, if the guard has to hear of them first.
@@ -93,6 +97,7 @@ impl Gateway {
             proposal: Mutex::default(),
             has_proposed: AtomicBool::new(false),
             is_watching: AtomicBool::new(false),
+            reads: Mutex::default(),
             kinds: Mutex::default(),
             writes: Mutex::default(),
             withheld: Mutex::default(),
@@ -147,6 +152,16 @@ impl Gateway {
                 .filter_map(|part| Some(part["manifest"].as_str()?.to_owned()))
                 .collect(),
         )
+    }
+
+    fn count_read(&self, path: &str) -> usize {
+        if !self.writes.lock().has_begun || !path.contains("/namespaces/") {
+            return 0;
+        }
+        let mut reads = self.reads.lock();
+        let count = reads.entry(path.to_owned()).or_default();
+        *count += 1;
+        *count
     }
 
     async fn relay(
@@ -280,7 +295,8 @@ async fn answer(gateway: Arc<Gateway>, call: Call) -> Response {
         return gateway.propose(body).await;
     }
     let (path, query) = target.split_once('?').unwrap_or((&target, ""));
-    if query.contains("watch=true") {
+    let is_polling = method == Method::GET && gateway.count_read(path) >= READS_OF_A_WAIT;
+    if query.contains("watch=true") || is_polling {
         gateway.is_watching.store(true, Ordering::Relaxed);
     }
     // A rollback applies a stored manifest, which no screen of ours has seen.

@@ -1,6 +1,6 @@
 //! The guard's part in applying: writes that a rule or a freeze stops, and replacements.
 
-use manifest::ObjectId;
+use manifest::{Digest, ObjectId};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -82,12 +82,10 @@ impl Pass<'_> {
         managed: &Managed,
     ) -> Examination {
         let (object, tracked) = (step.object, &managed.tracked);
-        let content = object.public_digest(self.revision.as_deref().unwrap_or_default());
-        let write =
-            |before: &Value, after: &Value| Hearing::write(&object.id, before, after, content);
         let (rendered, is_new) = (object.value(), step.action.kind == ActionKind::Create);
         let unread = if is_new { &Value::Null } else { &rendered };
-        if !guard::is_safeguard(&object.id) && !hearing.objects_to(&write(unread, &rendered)) {
+        let outline = Hearing::write(&object.id, unread, &rendered, Digest::default());
+        if !guard::is_safeguard(&object.id) && !hearing.objects_to(&outline) {
             return Examination::Unopposed;
         }
         let (driver, task) = (
@@ -113,7 +111,11 @@ impl Pass<'_> {
         let diff = diff::between(&before, &after, object.secrets());
         match tracked.live().seen().filter(|_| diff.is_empty()) {
             Some(seen) => Examination::NoWrite(StepResult::Unchanged(seen.clone())),
-            None => Examination::Write(Box::new(write(&before, &after).with_diff(diff))),
+            None => {
+                let content = guard::content_of(self.shared, object).await;
+                let write = Hearing::write(&object.id, &before, &after, content);
+                Examination::Write(Box::new(write.with_diff(diff)))
+            }
         }
     }
 
@@ -138,8 +140,7 @@ impl Pass<'_> {
                 shortfall.waits.push(format!("replacing {id}"));
                 continue;
             }
-            let cause =
-                Cause::Replace(object.public_digest(self.revision.as_deref().unwrap_or_default()));
+            let cause = Cause::Replace(guard::content_of(self.shared, object).await);
             let uid = managed.uid();
             match self.remove_one(hearing, id, cause).await {
                 Ok(Removal::Kept | Removal::Paused(_) | Removal::Stopped) => {}

@@ -63,6 +63,8 @@ pub struct Memory {
     pub guard_warnings: Warnings,
     /// The objects that joined the render while others have been waiting to be pruned.
     pub newcomers: HashSet<ObjectId>,
+    /// Those that have moved to another unit in that time.
+    pub leavers: HashSet<ObjectId>,
 }
 
 impl Memory {

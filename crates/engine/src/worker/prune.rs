@@ -59,7 +59,7 @@ impl Pass<'_> {
         }
         let newcomers = &mut self.memory.newcomers;
         if self.memory.stale_since.is_empty() {
-            *newcomers = HashSet::new();
+            (*newcomers, self.memory.leavers) = Default::default();
         } else {
             newcomers.retain(|id| render.wanted.contains_key(id));
             newcomers.extend(
@@ -239,6 +239,7 @@ impl Pass<'_> {
             let heir = graph.heir(&self.unit.id, id);
             left.unwanted
                 .extend((heir.is_none() && !is_terminating).then(|| id.clone()));
+            self.memory.leavers.extend(heir.map(|_| id.clone()));
             match (heir, &hold) {
                 (Some((_, true)), _) => self.books.strike(id),
                 (Some((heir, false)), _) => left.held.push(format!("{id} is moving to {heir}")),
@@ -314,7 +315,8 @@ impl Pass<'_> {
             render.wanted.len(),
             unwanted.iter().filter(would_go).count(),
         );
-        let before = after.saturating_sub(self.memory.newcomers.len()) + deleted;
+        let before =
+            after.saturating_sub(self.memory.newcomers.len()) + deleted + self.memory.leavers.len();
         guard::shrinkage(before, after, deleted)
     }
 
@@ -329,13 +331,16 @@ impl Pass<'_> {
         if ids.is_empty() && is_postponed {
             return;
         }
+        let mut hearing = self.hearing(Part::Prune);
+        let shrinkage = hearing
+            .weigh_loss(shrinkage)
+            .filter(|_| !self.unit.deleting);
         let doomed = ids.iter().filter_map(|id| self.doomed(id, Cause::Prune));
         let concerned = |doomed| Doomed {
             concern: shrinkage.clone(),
             ..doomed
         };
         let batch: Vec<Doomed> = doomed.map(concerned).collect();
-        let mut hearing = self.hearing(Part::Prune);
         let verdicts = match self.hear_deletions(&mut hearing, &batch).await {
             Ok(verdicts) => verdicts,
             Err(message) => {

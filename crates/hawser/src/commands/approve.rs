@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use api::own::approval::{Approval, ApprovalSpec};
 use api::own::plan::{Plan, phase};
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::PostParams;
+use kube::api::{PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::Exit;
@@ -14,7 +15,7 @@ use crate::objects::{Scope, plans};
 use crate::output;
 use crate::view::one_line;
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,12 +56,14 @@ pub async fn run(args: Args) -> Result<Exit> {
         plan.spec.summary
     ));
     if !args.timeout.is_zero() {
-        let answer = tokio::time::timeout(args.timeout, acceptance(&client, plan, &approval));
-        let Ok(accepted) = answer.await else {
-            output::note("The Approval is stored, but no controller has taken it up yet.");
-            return Ok(Exit::Unready);
-        };
-        accepted?;
+        tokio::select! {
+            accepted = acceptance(&client, plan) => accepted?,
+            why = refusal(&client, &approval) => bail!("the controller refuses the approval: {why}"),
+            () = tokio::time::sleep(args.timeout) => {
+                output::note("The Approval is stored, but no controller has taken it up yet.");
+                return Ok(Exit::Unready);
+            }
+        }
     }
     output::print(format!("{done}\n"))?;
     Ok(Exit::Success)
@@ -89,34 +92,47 @@ async fn create(client: &Client, plan: &Plan) -> Result<Approval> {
     created.context("cannot approve the plan")
 }
 
-/// A plan that is gone has been carried out, or has become needless.
-async fn acceptance(client: &Client, plan: &Plan, approval: &Approval) -> Result<()> {
-    let namespace = plan.namespace().unwrap_or_default();
-    let plans: Api<Plan> = Api::namespaced(client.clone(), &namespace);
+/// Follows the plan by a watch, since an accepted one may be carried out and gone at once.
+async fn acceptance(client: &Client, plan: &Plan) -> Result<()> {
+    let plans: Api<Plan> = Api::namespaced(client.clone(), &plan.namespace().unwrap_or_default());
+    let only_it = WatchParams::default().fields(&format!("metadata.name={}", plan.name_any()));
+    let is_approved =
+        |plan: &Plan| (plan.status.as_ref()).is_some_and(|it| it.phase == phase::APPROVED);
+    let mut latest = plan.clone();
+    while !is_approved(&latest) {
+        let version = latest.resource_version().unwrap_or_default();
+        let mut events = plans
+            .watch(&only_it, &version)
+            .await
+            .context("cannot follow the plan")?
+            .boxed();
+        match events.try_next().await? {
+            Some(WatchEvent::Added(now) | WatchEvent::Modified(now)) => latest = now,
+            Some(WatchEvent::Deleted(_)) => {
+                bail!("the plan was withdrawn before the approval counted; see `hawser plans`")
+            }
+            Some(WatchEvent::Bookmark(mark)) => {
+                latest.metadata.resource_version = Some(mark.metadata.resource_version);
+            }
+            Some(WatchEvent::Error(status)) => bail!("cannot follow the plan: {}", status.message),
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// Never returns for an Approval that is accepted, or that the approver may not read.
+async fn refusal(client: &Client, approval: &Approval) -> String {
+    let namespace = approval.namespace().unwrap_or_default();
     let approvals: Api<Approval> = Api::namespaced(client.clone(), &namespace);
     loop {
-        let now = plans.get_opt(&plan.name_any()).await?;
-        let is_open = |now: &Plan| {
-            now.uid() == plan.uid()
-                && now
-                    .status
-                    .as_ref()
-                    .is_none_or(|it| it.phase != phase::APPROVED)
-        };
-        if !now.as_ref().is_some_and(is_open) {
-            return Ok(());
-        }
-        // An approver need not be allowed to read Approvals.
+        tokio::time::sleep(POLL).await;
         let stored = approvals.get_opt(&approval.name_any()).await.ok().flatten();
         if let Some(status) = stored
             .and_then(|it| it.status)
             .filter(|it| !it.refusal.is_empty())
         {
-            bail!(
-                "the controller refuses the approval: {}",
-                one_line(&status.refusal)
-            );
+            return one_line(&status.refusal);
         }
-        tokio::time::sleep(POLL).await;
     }
 }

@@ -17,6 +17,8 @@ use crate::worker::pass::{Flow, Pass};
 /// What a run would do, as far as the guard cares.
 #[derive(Default)]
 pub struct Intent {
+    /// Names the chart and values, or the revision, that the run brings.
+    pub inputs: Digest,
     pub deletes: Vec<Entry>,
     pub writes: Vec<guard::Step>,
     /// For an upgrade: how many objects the release has before, and after.
@@ -44,7 +46,18 @@ impl Pass<'_> {
             .iter_mut()
             .for_each(|doomed| doomed.concern.clone_from(&shrinkage));
         let mut hearing = self.hearing(Part::Run);
-        hearing.remark(&format!("{action} the release {name}"));
+        let (title, sequel) = (
+            format!("{action} the release {name}"),
+            intent.sequel.as_deref(),
+        );
+        let mut run = Hasher::default();
+        run.part(&title).part(sequel.unwrap_or_default());
+        hearing.bind_to(run.part(intent.inputs).finish());
+        hearing.remark(&title);
+        // A freeze does not keep a failed release from going back to what was there before.
+        if action == Action::Rollback {
+            hearing.set_freezes_aside();
+        }
         let verdicts = self.hear_deletions(&mut hearing, &batch).await;
         let (verdicts, mut pauses) = (self.or_retry(Phase::Apply, verdicts)?, Vec::new());
         for (Doomed { id, path, .. }, verdict) in batch.into_iter().zip(verdicts) {

@@ -12,9 +12,10 @@ use manifest::{Diagnostic, Digest, Object};
 use super::Releasing;
 use super::clearance::{Intent, dropped};
 use super::start::Run;
+use crate::cluster::Patch;
 use crate::desired::{self, Screen, Screened};
 use crate::driver::{self, CONCURRENCY};
-use crate::guard::{self, Hearing, Part};
+use crate::guard::{self, Hearing, Part, diff};
 use crate::helm::gateway::Proposal;
 use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Definitions, Release};
@@ -85,6 +86,11 @@ impl Pass<'_> {
         let lacks_definitions = !writes.is_empty();
         writes.extend(self.writes_of(run, base.as_deref(), edited.objects).await?);
         let intent = Intent {
+            inputs: run
+                .wish
+                .as_ref()
+                .map(|wish| wish.inputs())
+                .unwrap_or_default(),
             deletes: dropped(dropped(before.clone(), &after), &skipped),
             writes,
             sizes: Some((before.len(), after.len())),
@@ -177,13 +183,18 @@ impl Pass<'_> {
                 continue;
             };
             let live = self.read_live(&entry).await?;
-            if live.is_null() || policy != Definitions::Create {
-                steps.push(Hearing::write(
-                    &entry.id,
-                    &live,
-                    crd,
-                    Digest::of(crd.to_string()),
-                ));
+            let content = Digest::of(crd.to_string());
+            let write = Hearing::write(&entry.id, &live, crd, content);
+            if live.is_null() {
+                steps.push(write);
+            } else if policy != Definitions::Create {
+                let path = self.path_of(&entry).await.unwrap_or_default();
+                let tried = self
+                    .api
+                    .patch(&path, Patch::DryRun, "helm", crd.to_string().into());
+                // A refusal shows when it is applied.
+                let diff = diff::between(&live, tried.await.as_ref().unwrap_or(crd), &[]);
+                steps.extend((!diff.is_empty()).then(|| write.with_diff(diff)));
             }
         }
         Continue(steps)

@@ -302,9 +302,9 @@ impl Pass<'_> {
         let new_objects = self
             .absent_among(&after, release.rollback.cleans_up)
             .await?;
-        // A freeze does not keep a failed release from going back to what was there before.
         objects.retain(|it| ObjectId::of(&it.value).is_some_and(|id| guard::is_safeguard(&id)));
         let intent = Intent {
+            inputs: Digest::of(number.to_string()),
             deletes: dropped(before, &after),
             writes: self
                 .writes_between(name, (&[], &objects), Digest::default(), &[])

@@ -55,7 +55,7 @@ async fn prune_2_a_shrunken_render_is_held_until_it_is_approved_or_reverted() {
     );
 
     // Neither another commit nor a new disk makes it another plan.
-    world.repo.write("README.md", "Hello");
+    world.put("shop/more.yaml", &maps("later", 20));
     world.ready_at("shop", &world.push().await).await;
     world.controller.kill();
     world.controller.resume();
@@ -68,9 +68,9 @@ async fn prune_2_a_shrunken_render_is_held_until_it_is_approved_or_reverted() {
 
     world.approve(&plan).await;
     world
-        .until_unit("shop", |unit| inventory(unit).len() == 1)
+        .until_unit("shop", |unit| inventory(unit).len() == 21)
         .await;
-    assert_eq!(world.kube.names("ConfigMap").await, ["m0"]);
+    assert_eq!(world.kube.names("ConfigMap").await[20..], ["m0"]);
     is_unheld(&world, "shop").await;
     world
         .until("History/", |pages| {
@@ -96,8 +96,18 @@ async fn prune_4_a_shared_namespace_stays_and_a_definition_with_instances_is_hel
     world.ready_at("a", &revision).await;
     world.ready_at("b", &revision).await;
 
+    // Its owner stays, so it would be missed.
+    let uid = world.uid("Namespace/cascade-shop").await;
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Namespace", "name": "cascade-shop", "uid": uid});
+    let owned = with(
+        sprocket("owned"),
+        json!({"metadata": {"ownerReferences": [owner]}}),
+    );
+    world.kube.apply("test", &owned).await;
+
     world.kube.delete("Kustomization/a").await;
-    let plan = world.plan("a", "it would take along 2 objects").await;
+    let plan = world.plan("a", "it would take along 3 objects").await;
     let step = &plan["spec"]["steps"][0];
     assert_eq!(
         step["subject"],
@@ -105,7 +115,11 @@ async fn prune_4_a_shared_namespace_stays_and_a_definition_with_instances_is_hel
     );
     assert_eq!(
         step["reach"],
-        json!(["Sprocket/cascade-shop/one", "Sprocket/cascade-shop/two"])
+        json!([
+            "Sprocket/cascade-shop/one",
+            "Sprocket/cascade-shop/owned",
+            "Sprocket/cascade-shop/two"
+        ])
     );
     world
         .says("a", "Held", "Kustomization/cascade/b still wants it")
@@ -367,4 +381,72 @@ async fn warn_reports_what_it_lets_through_and_off_says_nothing() {
             "{warning}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_cluster_is_held_with_its_machines_and_a_managed_resource_unless_it_is_orphaned() {
+    let world = World::start("machines").await;
+    let custom = async |group: &str, kind: &str, name: &str, spec: Value| {
+        let plural = format!("{}s", kind.to_lowercase());
+        let naming =
+            json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {"group": group}});
+        world.kube.apply("test", &with(crd(kind), naming)).await;
+        let metadata = json!({"name": name, "namespace": "machines"});
+        json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata, "spec": spec})
+    };
+    let orphaned = json!({"forProvider": {}, "deletionPolicy": "Orphan"});
+    let going = [
+        custom("cluster.x-k8s.io", "Cluster", "prod", json!({})).await,
+        custom("controlplane.cluster.x-k8s.io", "Plane", "prod", json!({})).await,
+        custom(
+            "cloud.test.example",
+            "Disk",
+            "destroyed",
+            json!({"forProvider": {}}),
+        )
+        .await,
+        custom("cloud.test.example", "Disk", "orphaned", orphaned).await,
+    ];
+    world
+        .put("shop/going.yaml", &going)
+        .put("shop/stays.yaml", &[service("web")]);
+    world.follow("shop", json!({"retryInterval": "1s"})).await;
+    world.ready_at("shop", &world.push().await).await;
+    world.repo.remove("shop/going.yaml");
+    let unit = world.ready_at("shop", &world.push().await).await;
+    assert_has!(
+        message(&unit, "Held"),
+        "delete Cluster/machines/prod: the cluster would be destroyed",
+        "delete Plane/machines/prod: it would take along the workings of Cluster/machines/prod",
+        "delete Disk/machines/destroyed: Crossplane would destroy"
+    );
+    assert_eq!(world.deletes(), ["delete disks/orphaned"]);
+}
+
+#[tokio::test]
+async fn a_namespace_does_not_take_a_suspended_object_along() {
+    let world = World::start("sheltered").await;
+    let paused = annotated(
+        config_map("paused", "1"),
+        "hawser.dev/suspended-until",
+        "indefinitely",
+    );
+    let going = [
+        object("Namespace", "sheltered-apps", json!({})),
+        inside("sheltered-apps", paused),
+    ];
+    world
+        .put("shop/going.yaml", &going)
+        .put("shop/stays.yaml", &[service("web")]);
+    world.follow("shop", json!({})).await;
+    world.ready_at("shop", &world.push().await).await;
+    world.repo.remove("shop/going.yaml");
+    world.push().await;
+    world
+        .plan(
+            "shop",
+            "ConfigMap/sheltered-apps/paused (it is marked to be kept)",
+        )
+        .await;
+    assert_eq!(world.deletes(), NONE);
 }

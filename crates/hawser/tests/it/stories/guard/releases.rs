@@ -41,8 +41,14 @@ async fn a_chart_that_drops_its_claim_is_held_with_no_new_revision() {
     helm.ready_as("web", 1).await;
     helm.no_plans().await;
 
+    // Another run that drops the same claim is another plan.
+    helm.publish(&app("3.0.0")).await;
+    want("3.0.0").await;
+    let other = helm.plan("web", "3.0.0").await;
     want("2.0.0").await;
-    helm.approve(&helm.plan("web", "").await).await;
+    let plan = helm.plan("web", "2.0.0").await;
+    assert_ne!(plan["spec"]["id"], other["spec"]["id"]);
+    helm.approve(&plan).await;
     helm.ready_as("web", 2).await;
     helm.gone("PersistentVolumeClaim/data").await;
     helm.no_plans().await;

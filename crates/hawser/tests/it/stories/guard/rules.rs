@@ -1,6 +1,6 @@
 //! Guard resources: rules, freezes, and changes to the Guards themselves.
 
-use super::super::helm::{Helm, app, hook, release};
+use super::super::helm::{Helm, app, hook, refused, release};
 use super::super::prelude::*;
 use super::{enforce, guard, inside, is_unheld, name};
 
@@ -77,7 +77,9 @@ async fn with_a_deny_all_guard_no_route_deletes_a_managed_object() {
         "uninstalled",
     ] {
         helm.gone(&format!("ConfigMap/{name}")).await;
-        assert_has!(helm.deletes().join(","), &format!("configmaps/{name}"));
+        let request = format!("delete configmaps/{name}");
+        helm.until("ConfigMap/stays", |_| helm.deletes().contains(&request))
+            .await;
     }
     helm.until("Job/forced", |it| container(it)["image"] == "app:2")
         .await;
@@ -131,6 +133,8 @@ async fn rules_lift_and_add_and_a_namespace_is_no_way_around_them() {
     world.gone("Service/gold").await;
     let rest = world.plan("shop", "2 to delete").await;
     assert_eq!(rest["status"]["phase"], "Denied");
+    // The audit log has a request only after its answer.
+    world.round("shop").await;
     assert_eq!(world.deletes().len(), 3);
 }
 
@@ -187,7 +191,7 @@ async fn a_commit_cannot_weaken_or_remove_a_guard_unasked() {
 
 #[tokio::test]
 async fn a_freeze_holds_a_commit_as_one_plan_and_still_undoes_drift() {
-    let helm = Helm::start("frozen").await;
+    let mut helm = Helm::start("frozen").await;
     let secret = |value: &str| object("Secret", "key", json!({"stringData": {"key": value}}));
     let all = |image: &str, password: &str| {
         vec![
@@ -221,7 +225,7 @@ async fn a_freeze_holds_a_commit_as_one_plan_and_still_undoes_drift() {
         object("Namespace", "frozen-new", json!({})),
         inside("frozen-new", service("new")),
     ]);
-    let revision = helm.put("shop/all.yaml", &next).push().await;
+    helm.put("shop/all.yaml", &next).push().await;
     let plan = helm.plan("shop", "2 to update, 2 to create").await;
     assert_has!(
         helm.reports("shop", "Held").await,
@@ -251,6 +255,13 @@ async fn a_freeze_holds_a_commit_as_one_plan_and_still_undoes_drift() {
         container(&helm.kube.get("Deployment/web").await)["image"],
         "app:1"
     );
+
+    // A step with a secret value keeps its id through another commit and a restart.
+    helm.repo.write("README.md", "Hello");
+    let revision = helm.push().await;
+    helm.controller.kill();
+    helm.controller.resume();
+    helm.round("shop").await;
     helm.approve(&plan).await;
     helm.ready_at("shop", &revision).await;
 
@@ -271,6 +282,19 @@ async fn a_freeze_holds_a_commit_as_one_plan_and_still_undoes_drift() {
     assert!(helm.kube.get(definition).await.is_null());
     helm.approve(&plan).await;
     helm.ready_as("kinds", 1).await;
+
+    // Going back is no change, though it deletes what the failed upgrade brought.
+    let failing = [&chart("3")[..], &[config_map("brought", "1"), refused()]].concat();
+    helm.want(
+        "web",
+        &failing,
+        json!({"upgrade": {"remediation": {"remediateLastFailure": true}}}),
+    )
+    .await;
+    helm.approve(&helm.plan("web", "create ConfigMap/frozen/brought").await)
+        .await;
+    helm.has("web", "Ready", "RollbackSucceeded").await;
+    helm.gone("ConfigMap/brought").await;
 
     // A window that is about to end lets the next commit through by itself.
     let revision = helm

@@ -61,7 +61,7 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         .map(|entry| entry.unwrap().path());
     let charts: BTreeSet<_> = entries.filter(|path| path.is_dir()).collect();
     assert_eq!(charts.len(), 12);
-    let (null, mut generating) = (&Value::Null, 0);
+    let (null, mut generating, mut held) = (&Value::Null, 0, Vec::new());
     for path in charts {
         let name = path.file_name().unwrap().to_str().unwrap();
         // Its defaults name no storage provider, which the server refuses.
@@ -107,6 +107,16 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         );
         assert_eq!(helm.history(name).await, ["superseded", "deployed"]);
         helm.kube.delete(&format!("HelmRelease/{name}")).await;
+        let is_decided = |it: &Value| it.is_null() || !condition(it, "Held").is_null();
+        if !helm
+            .until(&format!("HelmRelease/{name}"), is_decided)
+            .await
+            .is_null()
+        {
+            helm.approve(&helm.plan(name, "delete PersistentVolumeClaim").await)
+                .await;
+            held.push(name.to_owned());
+        }
         helm.gone(&format!("HelmRelease/{name}")).await;
         assert_eq!(helm.cli("list -q", null).await, "");
         for kind in ["Deployment", "StatefulSet"] {
@@ -114,6 +124,7 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         }
     }
     assert_eq!(generating, 3);
+    assert_eq!(held, ["wordpress"]);
 }
 
 fn unknown_fields(value: &Value, schema: &Value, path: &str, into: &mut BTreeSet<String>) {
