@@ -58,12 +58,14 @@ pub fn program(object: &Value) -> Result<Program, Stall> {
     Program::from_annotations(&annotations.unwrap_or_default()).map_err(invalid)
 }
 
-/// Adds what hawser's own annotations say. A stalled unit has an empty workspace.
+/// Adds what hawser's own annotations say. A stalled unit has an empty workspace, which still says
+/// whether it `was_applied`: its deletion must not give up resources in silence.
 pub fn unit(
     id: &ObjectId,
     object: &Value,
     conventions: &Arc<Conventions>,
     workspace: Result<Workspace, Stall>,
+    was_applied: bool,
 ) -> Unit {
     let workspace = workspace.and_then(|mut workspace| {
         workspace.program = program(object)?;
@@ -73,7 +75,9 @@ pub fn unit(
         Ok(workspace)
     });
     let own_stall = workspace.as_ref().err().cloned();
-    let work = Work::Terraform(Arc::new(workspace.unwrap_or_default()));
+    let mut workspace = workspace.unwrap_or_default();
+    workspace.state.expected = was_applied;
+    let work = Work::Terraform(Arc::new(workspace));
     let mut unit = bare(id, object, conventions, work);
     let of_metadata = unit.stall.take().map(|it| stall(it.reason, it.message));
     unit.stall = own_stall.or(of_metadata);

@@ -1,5 +1,7 @@
 //! Holds a prune back while some other unit may still turn out to want the object.
 
+use std::collections::HashMap;
+
 use manifest::ObjectId;
 
 use super::{Epoch, FIRST_EPOCH, Graph, Node, SourceState};
@@ -160,26 +162,27 @@ impl Graph {
         Some(tenant)
     }
 
-    /// A leaving child that needs this Secret or ConfigMap to destroy its infrastructure.
-    pub fn leaving_reader(&mut self, me: &ObjectId, config: &ObjectId) -> Option<ObjectId> {
-        let reads = |unit: &Unit| match &unit.work {
-            Work::Terraform(workspace) if unit.policy.teardown != Teardown::Orphan => {
-                workspace.references().contains(config)
+    /// What leaving children need to destroy their infrastructure, each with one of them.
+    pub fn needed_to_destroy(&mut self, me: &ObjectId) -> HashMap<ObjectId, ObjectId> {
+        let held = self.nodes.get(me).into_iter().flat_map(|mine| &mine.held);
+        let mut children =
+            Vec::from_iter(held.filter_map(|id| Some(self.nodes.get(id)?.unit.clone())));
+        children.sort_by(|a, b| a.id.cmp(&b.id));
+        let mut needed = HashMap::new();
+        for unit in children {
+            if let Work::Terraform(workspace) = &unit.work
+                && unit.policy.teardown != Teardown::Orphan
+                && self.is_leaving(&unit.id)
+            {
+                let ids = workspace
+                    .references()
+                    .into_iter()
+                    .chain(&workspace.rests_on);
+                needed.extend(ids.map(|id| (id.clone(), unit.id.clone())));
+                self.wait_for(me, &unit.id);
             }
-            _ => false,
-        };
-        let workspaces = self
-            .nodes
-            .values()
-            .map(|node| &node.unit)
-            .filter(|unit| reads(unit));
-        let mine = self.nodes.get(me)?;
-        let children = workspaces
-            .map(|unit| &unit.id)
-            .filter(|id| mine.held.contains(id));
-        let reader = children.filter(|id| self.is_leaving(id)).min()?.clone();
-        self.wait_for(me, &reader);
-        Some(reader)
+        }
+        needed
     }
 
     /// The widest hold on the unit's prune.

@@ -30,6 +30,8 @@ pub struct Workspace {
     pub environment: Vec<Pairs>,
     /// In place of the operator's CLI configuration.
     pub cli_config: Option<CliConfig>,
+    /// Another resource that the dialect has made this from. A parent prunes it after the destroy.
+    pub rests_on: Option<ObjectId>,
     pub state: State,
     pub program: Program,
     pub arguments: Arguments,

@@ -269,15 +269,13 @@ impl Pass<'_> {
             left.waiting
                 .extend(spared.map(|id| format!("{id} is not pruned until {tenant} is gone")));
         }
-        doomed.retain(|id| {
-            let is_config = id.kind.is("", "Secret") || id.kind.is("", "ConfigMap");
-            let reader =
-                is_config.then(|| self.shared.graph.lock().leaving_reader(&self.unit.id, id));
-            let wait = reader
-                .flatten()
-                .map(|reader| format!("{id} is not pruned until {reader} is gone"));
-            wait.map(|wait| left.waiting.push(wait)).is_none()
-        });
+        if doomed.is_empty() {
+            return;
+        }
+        let needed = self.shared.graph.lock().needed_to_destroy(&self.unit.id);
+        let spared = doomed.extract_if(.., |id| needed.contains_key(id));
+        left.waiting
+            .extend(spared.map(|id| format!("{id} is not pruned until {} is gone", needed[&id])));
     }
 
     async fn spare_configs_in_use(&mut self, doomed: &mut Vec<ObjectId>) {

@@ -91,7 +91,8 @@ impl Display {
                 "…",
                 "waits for its objects to turn healthy".to_owned(),
             ),
-            Outcome::Failed(..) | Outcome::Held(_) | Outcome::Stalled { .. } => {
+            Outcome::Held(why) => (YELLOW, "!", format!("is held: {why}")),
+            Outcome::Failed(..) | Outcome::Stalled { .. } => {
                 (RED, "✗", format!("failed: {}", report.outcome))
             }
             Outcome::AwaitingDependency(why) => (FAINT, "…", format!("waits: {why}")),
@@ -106,7 +107,10 @@ impl Display {
             Topic::Skipped => message.clone(),
             _ => format!("{name}: {message}"),
         };
-        let notices: Vec<String> = report.notices.iter().map(text).collect();
+        let is_told =
+            |it: &&Notice| matches!(&report.outcome, Outcome::Held(why) if *why == it.message);
+        let notices = report.notices.iter().filter(|it| !is_told(it));
+        let notices: Vec<String> = notices.map(text).collect();
         let known = self
             .notices
             .insert(id.clone(), notices.iter().cloned().collect())

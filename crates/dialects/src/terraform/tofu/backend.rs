@@ -14,7 +14,6 @@ const OVERRIDE_FILE: &str = "backend_override.tf";
 
 pub fn state(
     id: &ObjectId,
-    object: &Value,
     spec: &TerraformSpec,
     settings: &Settings,
 ) -> Result<(State, Option<File>), Stall> {
@@ -49,7 +48,7 @@ pub fn state(
         any_namespace: settings.trusts(&id.namespace),
         settings: settings_from.collect(),
         unlock: (lock.map(|it| it.lock_identifier.clone())).filter(|lock| !lock.is_empty()),
-        expected: super::status::was_applied(&object["status"]),
+
         ..State::default()
     };
     let file = block.map(|block| File {

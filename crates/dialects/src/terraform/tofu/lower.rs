@@ -33,7 +33,8 @@ pub fn unit(
     let read = read_spec::<TerraformSpec>(object);
     let lowered = (read.as_ref().map_err(Stall::clone))
         .and_then(|spec| workspace(id, object, spec, settings));
-    let mut unit = shared::unit(id, object, conventions, lowered);
+    let was_applied = super::status::was_applied(&object["status"]);
+    let mut unit = shared::unit(id, object, conventions, lowered, was_applied);
     // A spec that cannot be read may ask for it, and the stall keeps the deletion waiting.
     let destroys = (read.as_ref()).map_or(true, |spec| spec.destroy_resources_on_deletion);
     let spec = read.unwrap_or_default();
@@ -84,7 +85,7 @@ fn workspace(
     refuse_what_we_lack(object, spec)?;
     let path = shared::path_parts("spec.path", &spec.path)?;
     let mode = mode(spec);
-    let (state, backend_file) = backend::state(id, object, spec, settings)?;
+    let (state, backend_file) = backend::state(id, spec, settings)?;
     let mut files = Vec::from_iter(backend_file);
     files.extend(inputs::files(id, spec)?);
     let plan_name = format!("tfplan-{}-{}", state.workspace, id.name);

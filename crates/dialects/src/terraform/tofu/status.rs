@@ -33,6 +33,7 @@ pub struct Facts {
     pub lists_resources: bool,
     pub checks_health: bool,
     pub asks_for_approval: bool,
+    pub only_detects_drift: bool,
 }
 
 impl Facts {
@@ -42,13 +43,15 @@ impl Facts {
             lists_resources: spec["enableInventory"] == true,
             checks_health: !spec["healthChecks"][0].is_null(),
             asks_for_approval: spec["approvePlan"] != "auto" && spec["force"] != true,
+            only_detects_drift: spec["approvePlan"] == "disable",
         }
     }
 }
 
-/// Whether tofu-controller, or we, have applied a plan that left resources.
+/// Whether tofu-controller, or we, have had resources for it.
 pub fn was_applied(status: &Value) -> bool {
-    status["plan"]["lastApplied"].is_string() && status["plan"]["isDestroyPlan"] != true
+    (status["plan"]["lastApplied"].is_string() || status["availableOutputs"].is_array())
+        && status["plan"]["isDestroyPlan"] != true
 }
 
 pub fn stored(status: &TerraformStatus) -> Stored {
@@ -113,15 +116,16 @@ fn write_record(status: &mut TerraformStatus, record: &Record, facts: Facts) {
     status.last_planned_revision = Some(planned.revision.clone());
     status.last_planned_generation = planned.generation;
     let applied = record.applied.as_ref().map(|applied| &applied.plan);
-    let latest = record.pending.as_ref().or(applied);
+    let pending = record
+        .pending
+        .as_ref()
+        .filter(|_| !facts.only_detects_drift);
+    let latest = pending.or(applied);
     status.plan = PlanStatus {
-        pending: record.pending.iter().map(|plan| plan.name()).collect(),
+        pending: pending.iter().map(|plan| plan.name()).collect(),
         last_applied: applied.map_or(status.plan.last_applied.clone(), |plan| plan.name()),
         is_destroy_plan: latest.is_some_and(|plan| plan.destroys_all),
-        is_drift_detection_plan: record
-            .pending
-            .as_ref()
-            .is_some_and(|plan| plan.corrects_drift),
+        is_drift_detection_plan: pending.is_some_and(|plan| plan.corrects_drift),
     };
     if let Some(drift) = &record.drift {
         status.last_drift_detected_at = time(drift.at);
@@ -172,7 +176,7 @@ fn conditions(before: &[Condition], report: &Report, facts: Facts) -> Vec<Condit
             (Truth::Unknown, PROGRESSING, message)
         }
         (Outcome::AwaitingDependency(_), _) => (Truth::False, DEPENDENCY_NOT_READY, message),
-        (Outcome::Failed(phase, _), _) => (Truth::False, failure(*phase, record), message),
+        (Outcome::Failed(phase, _), _) => (Truth::False, failure(*phase, record, facts), message),
         (Outcome::Stalled { reason, .. }, _) => {
             let reason = if *reason == "RetriesExceeded" {
                 "RetryLimitReached"
@@ -235,7 +239,7 @@ fn success(record: &Record) -> (&'static str, &'static str) {
     }
 }
 
-fn failure(phase: Phase, record: &Record) -> &'static str {
+fn failure(phase: Phase, record: &Record, facts: Facts) -> &'static str {
     match (phase, record.failure.as_ref().map(|failure| failure.stage)) {
         (Phase::Source, _) => ARTIFACT_FAILED,
         (Phase::Render, _) => INPUTS_FAILED,
@@ -244,7 +248,7 @@ fn failure(phase: Phase, record: &Record) -> &'static str {
         (_, Some(Stage::Plan)) => "TFExecPlanFailed",
         (_, Some(Stage::Apply)) => "TFExecApplyFailed",
         (_, Some(Stage::Outputs)) => "OutputsWritingFailed",
-        (_, None) if record.drift.as_ref().is_some_and(|drift| drift.present) => DRIFT_DETECTED,
+        (_, None) if facts.only_detects_drift && record.pending.is_some() => DRIFT_DETECTED,
         (_, None) => "ReconciliationFailed",
     }
 }

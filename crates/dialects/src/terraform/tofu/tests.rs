@@ -1,8 +1,6 @@
 //! What a Terraform is lowered to, and what its status says.
 
-use engine::terraform::{
-    Applied, Drift, Mode, Piece, Plan, Planned, Record, Text, Values, Variable,
-};
+use engine::terraform::{Applied, Mode, Piece, Plan, Planned, Record, Text, Values, Variable};
 use engine::{Outcome, Phase, Teardown};
 use serde_json::json;
 
@@ -239,13 +237,9 @@ fn the_status_follows_a_plan_from_pending_to_drift() {
         applied: Some(Applied { plan, at }),
         ..planned
     };
-    let drift = Drift {
-        at,
-        addresses: Vec::new(),
-        present: true,
-    };
+
     let drifted = Record {
-        drift: Some(drift),
+        pending: pending.pending.clone(),
         ..applied.clone()
     };
     let ready = || Outcome::Ready {
@@ -274,7 +268,11 @@ fn the_status_follows_a_plan_from_pending_to_drift() {
             ("", name),
         ),
     ] {
-        status = status::next(&status, &report(outcome, record), Default::default());
+        let facts = status::Facts {
+            only_detects_drift: matches!(outcome, Outcome::Failed(..)),
+            ..Default::default()
+        };
+        status = status::next(&status, &report(outcome, record), facts);
         assert_eq!(conditions(&status.conditions), want);
         assert_eq!((&*status.plan.pending, &*status.plan.last_applied), ids);
         assert_eq!(status.last_applied_revision.is_some(), !ids.1.is_empty());

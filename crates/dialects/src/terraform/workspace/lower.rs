@@ -65,9 +65,11 @@ pub fn unit(
             let config_id = config_of(id, object);
             let spec = config.ok_or_else(|| missing(&config_id))?;
             credentials::configure(&mut workspace, &config_id, spec, settings)?;
+            workspace.rests_on = Some(config_id);
             Ok(workspace)
         });
-    let mut unit = shared::unit(id, object, conventions, workspace);
+    let was_applied = super::status::was_applied(&object["status"]);
+    let mut unit = shared::unit(id, object, conventions, workspace, was_applied);
     unit.policy = Policy {
         interval: settings.workspace_interval,
         retry_interval: LONGEST_RETRY,
@@ -79,7 +81,8 @@ pub fn unit(
     let mut is_paused = annotation(object, PAUSED) == Some("true");
     if let Ok((allowed, spec)) = &read {
         is_paused |= !allowed.anything;
-        if !allowed.delete {
+        // With no policy at all, the pause keeps the deletion waiting until one is chosen.
+        if allowed.anything && !allowed.delete {
             unit.policy.teardown = Teardown::Orphan;
         }
         if let Ok(Some(source)) = flux_source(&spec.for_provider) {
@@ -142,7 +145,7 @@ fn workspace(
             suffix: state_suffix(id),
             any_namespace: settings.trusts(&id.namespace),
             removes_workspace: true,
-            expected: super::status::was_applied(&object["status"]),
+
             ..State::default()
         },
         arguments: Arguments {

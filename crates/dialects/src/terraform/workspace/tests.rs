@@ -73,7 +73,7 @@ fn policies_decide_as_in_crossplane() {
         (Some("Observe Delete"), Some("Orphan"), "delete"),
         (Some("Observe Create LateInitialize"), None, "create"),
         (Some("Observe Update"), None, "update"),
-        (Some(""), None, "paused"),
+        (Some(""), None, "delete paused"),
         (Some("Create"), None, "stalled"),
         (Some("* Observe"), None, "stalled"),
         (Some("Observe Update Delete"), None, "stalled"),
@@ -298,4 +298,12 @@ fn ready_outlasts_a_failure_and_synced_does_not() {
         assert_eq!(conditions(&status.conditions), want);
         assert_eq!(status::next(&status, &report, &Default::default()), status);
     }
+}
+
+#[test]
+fn a_stalled_workspace_remembers_that_it_has_resources() {
+    let object = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let unit = lowered(CLUSTER_GROUP, object, Value::Null);
+    assert!(unit.stall.is_some());
+    assert!(matches!(&unit.work, engine::Work::Terraform(it) if it.state.expected));
 }

@@ -312,7 +312,7 @@ impl Pass<'_> {
             self.load_plan(live, memo).await?;
         }
         let until_check = memo.record.planned.as_ref().and_then(|planned| {
-            let age = Duration::try_from(self.now.duration_since(planned.at)).ok()?;
+            let age = Duration::try_from(self.now.duration_since(planned.at)).unwrap_or_default();
             self.unit
                 .policy
                 .interval
