@@ -10,10 +10,12 @@ use tempfile::TempDir;
 use testkit::{Chart, ChartRepository, Registry, Repository};
 
 use crate::assert_has;
+use crate::stories::terraform::cli_config;
 use crate::world::manifests::*;
 use crate::world::{DEADLINE, Kube, corpus, hawser};
 
 const QUICKSTART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/quickstart");
+const INFRASTRUCTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/infrastructure");
 
 /// A home directory, and whatever `up` is running in it.
 struct Laptop {
@@ -95,6 +97,16 @@ impl Laptop {
             .find_map(|line| line.strip_prefix("export KUBECONFIG="))
             .unwrap()
             .into()
+    }
+
+    /// All that a command prints.
+    fn run(&self, line: &str) -> String {
+        let mut command = hawser();
+        command
+            .args(line.split(' '))
+            .env("KUBECONFIG", self.kubeconfig());
+        let output = command.output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     }
 
     async fn get(&self, object: &str) -> Value {
@@ -412,4 +424,93 @@ fn once_waits_for_the_artifacts_that_a_generator_has_yet_to_make() {
         "externalartifact/apps",
         "flux-system/apps is ready (2 objects)"
     );
+}
+
+#[tokio::test]
+async fn the_infrastructure_example_feeds_a_release_waits_for_approval_and_leaves_its_orphan() {
+    let flag = format!("--terraform-cli-config={}", cli_config().await.display());
+    let (repo, outside) = (Repository::start(), TempDir::new().unwrap());
+    repo.copy(INFRASTRUCTURE, "infra").commit("Start");
+    let edit = |file: &str, old: &str, new: &str| {
+        let path = format!("infra/{file}");
+        let text = std::fs::read_to_string(repo.path().join(&path)).unwrap();
+        assert_has!(text, old);
+        repo.write(&path, text.replace(old, new));
+    };
+    let databases = || {
+        let files = outside.path().read_dir().unwrap();
+        Vec::from_iter(files.map(|file| file.unwrap().file_name()))
+    };
+    edit(
+        "database.yaml",
+        "/tmp/hawser-example",
+        outside.path().to_str().unwrap(),
+    );
+    let mut laptop = Laptop::new();
+    laptop.start(repo.path(), &["infra", &flag]);
+    laptop.until_printed("--allow-external is not set");
+    laptop.signal("INT");
+    assert_eq!((laptop.exit_code(), databases().len()), (Some(0), 0));
+
+    laptop.start(repo.path(), &["infra", &flag, "--allow-external"]);
+    laptop.until_printed("Everything is ready");
+    assert_has!(
+        laptop.output(),
+        "✓ Workspace/database is ready (2 resources)"
+    );
+    assert_eq!(databases(), ["north.db"]);
+    assert_has!(laptop.get("Deployment/shop").await.to_string(), "/north.db");
+    assert_has!(laptop.run("tree"), "├── local_file.database");
+
+    edit("database.yaml", "value: north", "value: south");
+    let plan = laptop.until("a plan", |laptop| {
+        let plans = laptop.run("plans");
+        let row = plans
+            .lines()
+            .find(|row| row.contains("workspace/database"))?;
+        let mut words = row.split_whitespace();
+        words
+            .find(|word| word.starts_with("database-"))
+            .map(str::to_owned)
+    });
+    assert_has!(
+        laptop.run(&format!("plans {plan}")),
+        "local_file.database",
+        "south.db"
+    );
+    assert_eq!(databases(), ["north.db"]);
+    assert_has!(
+        laptop.run(&format!("approve {plan} --timeout 2m")),
+        "approved by"
+    );
+    let started = Instant::now();
+    while !laptop
+        .get("Deployment/shop")
+        .await
+        .to_string()
+        .contains("/south.db")
+    {
+        assert!(started.elapsed() < DEADLINE, "{}", laptop.output());
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    assert_eq!(databases(), ["south.db"]);
+
+    let state = format!(
+        "Secret/hawser-system/tfstate-database-w{}",
+        &manifest::Digest::of("tf.upbound.io//database").to_string()[..16]
+    );
+    let before = laptop.get(&state).await["data"].take();
+    edit(
+        "kustomization.yaml",
+        "  - database.yaml\n  - shop.yaml\n",
+        "",
+    );
+    laptop.until("removal", |laptop| {
+        laptop
+            .run("get workspaces")
+            .contains("Nothing was found")
+            .then_some(())
+    });
+    assert!(before.is_object() && laptop.get(&state).await["data"] == before);
+    assert_eq!(databases(), ["south.db"]);
 }

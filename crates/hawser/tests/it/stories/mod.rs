@@ -18,8 +18,10 @@ mod prune;
 mod real;
 mod secrets;
 mod sources;
-mod terraform;
+pub mod terraform;
+mod tofu_controller;
 mod work;
+mod workspaces;
 
 mod prelude {
     pub use serde_json::{Value, json};
