@@ -14,6 +14,8 @@ use super::template;
 use crate::terraform::Settings;
 use crate::terraform::shared::{config_id, denied, invalid, key_of, path_parts, refuse};
 
+const NO_SUCH_INPUT: &str = "no entry of spec.readInputsFromSecrets has that name";
+
 /// The later wins: `values`, `vars`, `varsFrom`.
 pub fn values(id: &ObjectId, spec: &TerraformSpec) -> Result<Vec<Values>, Stall> {
     let mut values = Vec::new();
@@ -57,16 +59,22 @@ pub fn renames(field: &str, entries: &[String]) -> Result<Vec<(String, String)>,
 
 fn templated(id: &ObjectId, spec: &TerraformSpec, values: Value) -> Result<Values, Stall> {
     let in_values = |cause| format!("spec.values: {cause}");
+    let inputs = &spec.read_inputs_from_secrets;
+    if inputs.is_empty() {
+        let plain = template::expand(&values, &|_| Err(NO_SUCH_INPUT));
+        let plain = plain.map_err(|cause| invalid(in_values(cause)))?;
+        return Ok(Values::Literal(
+            plain.as_object().cloned().unwrap_or_default(),
+        ));
+    }
     // Finds a bad template now, and not only once the Secrets are there.
     template::expand(&values, &|_| Ok(String::new())).map_err(|cause| invalid(in_values(cause)))?;
-    let inputs = &spec.read_inputs_from_secrets;
     let aliases = Vec::from_iter(inputs.iter().map(|input| input.alias.clone()));
     let name = json!([values, aliases]).to_string();
     let make = move |secrets: &[Arc<ConfigData>]| {
         let look_up = |path: &[&str]| {
             let mut known = aliases.iter().zip(secrets).rev();
-            let (_, secret) = (known.find(|(alias, _)| *alias == path[0]))
-                .ok_or("no entry of spec.readInputsFromSecrets has that name")?;
+            let (_, secret) = (known.find(|(alias, _)| *alias == path[0])).ok_or(NO_SUCH_INPUT)?;
             input(secret, &path[1..])
         };
         let expanded = template::expand(&values, &look_up);

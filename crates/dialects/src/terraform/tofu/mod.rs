@@ -87,7 +87,7 @@ impl UnitKind for Terraforms {
     }
 
     fn next(before: &Status, report: &Report, context: &Context<'_, Self>) -> Status {
-        status::next(before, report, context.facts)
+        status::next(before, report, &context.facts)
     }
 
     fn events(before: &Status, after: &Status, report: &Report, _: &[Change]) -> Vec<Event> {

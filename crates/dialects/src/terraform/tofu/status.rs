@@ -3,7 +3,7 @@
 use api::Condition;
 use api::condition::{NOTICES, READY, RECONCILING, STALLED};
 use api::terraform::{LockStatus, PlanStatus, ResourceEntry, Resources, TerraformStatus};
-use engine::terraform::{Record, Stage};
+use engine::terraform::{Plan, Record, Stage};
 use engine::{Outcome, Phase, Report, Stored};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -28,23 +28,30 @@ const UNHEALTHY: &str = "HealthChecksFailed";
 pub const DRIFT_DETECTED: &str = "DriftDetected";
 
 /// What of the spec decides on the shape of the status.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Facts {
     pub lists_resources: bool,
     pub checks_health: bool,
-    pub asks_for_approval: bool,
+    /// Missing if every plan is approved.
+    pub approved: Option<String>,
     pub only_detects_drift: bool,
 }
 
 impl Facts {
     pub fn of(object: &Value) -> Self {
         let spec = &object["spec"];
+        let approved = spec["approvePlan"].as_str().unwrap_or_default();
         Self {
             lists_resources: spec["enableInventory"] == true,
             checks_health: !spec["healthChecks"][0].is_null(),
-            asks_for_approval: spec["approvePlan"] != "auto" && spec["force"] != true,
-            only_detects_drift: spec["approvePlan"] == "disable",
+            approved: (approved != "auto" && spec["force"] != true).then(|| approved.to_owned()),
+            only_detects_drift: approved == "disable",
         }
+    }
+
+    fn lacks_approval(&self, plan: &Plan) -> bool {
+        let is_other = |text: &String| text.is_empty() || !plan.name().starts_with(text);
+        self.approved.as_ref().is_some_and(is_other)
     }
 }
 
@@ -67,7 +74,7 @@ pub fn stored(status: &TerraformStatus) -> Stored {
     }
 }
 
-pub fn next(before: &TerraformStatus, report: &Report, facts: Facts) -> TerraformStatus {
+pub fn next(before: &TerraformStatus, report: &Report, facts: &Facts) -> TerraformStatus {
     let mut status = before.clone();
     if report.outcome == Outcome::Pending {
         return status;
@@ -102,7 +109,7 @@ fn time(at: Timestamp) -> Option<String> {
     Some(format!("{at:.0}"))
 }
 
-fn write_record(status: &mut TerraformStatus, record: &Record, facts: Facts) {
+fn write_record(status: &mut TerraformStatus, record: &Record, facts: &Facts) {
     status.reconciliation_failures = record.failures.into();
     status.lock = LockStatus {
         pending: record.lock.iter().map(|lock| &*lock.id).collect(),
@@ -145,7 +152,7 @@ fn write_record(status: &mut TerraformStatus, record: &Record, facts: Facts) {
     });
 }
 
-fn conditions(before: &[Condition], report: &Report, facts: Facts) -> Vec<Condition> {
+fn conditions(before: &[Condition], report: &Report, facts: &Facts) -> Vec<Condition> {
     let mut next = Conditions::after(before, report.generation);
     let unknown = Record::default();
     let record = report.terraform.as_deref().unwrap_or(&unknown);
@@ -160,7 +167,7 @@ fn conditions(before: &[Condition], report: &Report, facts: Facts) -> Vec<Condit
             let message = "Plan generated: This object is in the plan only mode.";
             (Truth::Unknown, PLANNED_WITH_CHANGES, message.to_owned())
         }
-        (Outcome::Held(_), Some(plan)) if facts.asks_for_approval => {
+        (Outcome::Held(_), Some(plan)) if facts.lacks_approval(plan) => {
             let name = plan.name();
             let message =
                 format!("Plan generated: set approvePlan: \"{name}\" to approve this plan.");
@@ -239,7 +246,7 @@ fn success(record: &Record) -> (&'static str, &'static str) {
     }
 }
 
-fn failure(phase: Phase, record: &Record, facts: Facts) -> &'static str {
+fn failure(phase: Phase, record: &Record, facts: &Facts) -> &'static str {
     match (phase, record.failure.as_ref().map(|failure| failure.stage)) {
         (Phase::Source, _) => ARTIFACT_FAILED,
         (Phase::Render, _) => INPUTS_FAILED,

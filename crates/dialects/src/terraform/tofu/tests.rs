@@ -187,6 +187,7 @@ fn what_cannot_be_done_stalls_by_name() {
             json!({"values": "${{ range .a }}"}),
             "does not support '${{ range .a }}'",
         ),
+        (json!({"values": "${{ .a.b }}"}), "readInputsFromSecrets"),
         (json!({"values": {"${{ .a": 1}}), "is not closed"),
         (
             json!({"varsFrom": [{"kind": "Secret", "name": "a", "varsKeys": ["a:"]}]}),
@@ -272,7 +273,7 @@ fn the_status_follows_a_plan_from_pending_to_drift() {
             only_detects_drift: matches!(outcome, Outcome::Failed(..)),
             ..Default::default()
         };
-        status = status::next(&status, &report(outcome, record), facts);
+        status = status::next(&status, &report(outcome, record), &facts);
         assert_eq!(conditions(&status.conditions), want);
         assert_eq!((&*status.plan.pending, &*status.plan.last_applied), ids);
         assert_eq!(status.last_applied_revision.is_some(), !ids.1.is_empty());

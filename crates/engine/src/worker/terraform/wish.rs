@@ -137,12 +137,14 @@ impl Pass<'_> {
                 .to_string()
         };
         let wide = keyed(module.as_ref().map(|module| module.wide));
+        // Only the run that makes a plan can keep its JSON.
+        let copies = [&workspace.plan_text, &workspace.plan_json].map(|it| u8::from(it.is_some()));
         let asked = [request.as_deref(), workspace.state.unlock.as_deref()];
         let [request_part, unlock] = asked.map(|text| text.unwrap_or_default().as_bytes());
         let wish = Wish {
             exact: keyed(module.as_ref().map(|module| module.exact)),
             attempt: memo
-                .keyed(&[wide.as_bytes(), request_part, unlock])
+                .keyed(&[wide.as_bytes(), request_part, unlock, &copies])
                 .to_string(),
             wide,
             workspace: workspace.clone(),
