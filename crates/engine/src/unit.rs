@@ -78,7 +78,7 @@ pub struct Policy {
     /// Recreate an object when an immutable field changes.
     pub force: bool,
     pub teardown: Teardown,
-    /// The teardown also waits for units of its kind that need it and are not being deleted.
+    /// The teardown also waits for staying units of its kind and namespace that need it.
     pub outlives_dependants: bool,
     pub wait: Wait,
     pub health_rules: Vec<KindRule>,

@@ -9,6 +9,7 @@ use engine::{Conventions, Stall, Unit, Work};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
+use super::Settings;
 use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD, unsupported};
 use crate::units::bare;
 
@@ -32,6 +33,17 @@ pub fn denied(what: impl std::fmt::Display, namespace: &str) -> Stall {
     let advice =
         format!("the controller needs --terraform-trusted-namespaces={namespace} for that");
     stall("AccessDenied", format!("{what}; {advice}"))
+}
+
+/// Lets a resource name another namespace in `field` only if its own is trusted.
+pub fn confine(id: &ObjectId, field: &str, named: &str, settings: &Settings) -> Result<(), Stall> {
+    if ["", &id.namespace].contains(&named) || settings.trusts(&id.namespace) {
+        return Ok(());
+    }
+    Err(denied(
+        format_args!("{field} names another namespace"),
+        &id.namespace,
+    ))
 }
 
 /// `unknown` has each place below the spec, such as `forProvider.`, with its unknown fields.

@@ -118,7 +118,10 @@ impl Graph {
             .filter(|node| node.unit.needs.contains(id));
         let (descendant, first) = dependants
             .map(|node| &node.unit.id)
-            .filter(|other| self.is_leaving(other) || outlives && other.kind == id.kind)
+            .filter(|other| {
+                self.is_leaving(other)
+                    || outlives && (&other.kind, &other.namespace) == (&id.kind, &id.namespace)
+            })
             .filter(|other| self.path_between(id, other).is_none())
             .filter(|other| !self.descends_from(id, other))
             .map(|other| (self.descends_from(other, id), other.clone()))

@@ -31,8 +31,8 @@ pub struct TerraformArgs {
     #[arg(long, env = "HAWSER_TERRAFORM_TIMEOUT", value_name = "DURATION")]
     terraform_timeout: Option<api::Duration>,
 
-    /// Namespaces whose resources may name other namespaces' Secrets and state, and the
-    /// controller's environment and files. `*` is all
+    /// Namespaces whose resources may name other namespaces' sources, Secrets and state, and
+    /// the controller's environment and files. `*` is all
     #[arg(
         long,
         env = "HAWSER_TERRAFORM_TRUSTED_NAMESPACES",

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::lower::TYPE_SUFFIX;
 use super::template;
 use crate::terraform::Settings;
-use crate::terraform::shared::{config_id, denied, invalid, key_of, path_parts, refuse};
+use crate::terraform::shared::{config_id, confine, invalid, key_of, path_parts, refuse};
 
 const NO_SUCH_INPUT: &str = "no entry of spec.readInputsFromSecrets has that name";
 
@@ -211,10 +211,7 @@ pub fn cli_config(
     } else {
         &secret.namespace
     };
-    if *namespace != *id.namespace && !settings.trusts(&id.namespace) {
-        let what = "spec.cliConfigSecretRef names a Secret of another namespace";
-        return Err(denied(what, &id.namespace));
-    }
+    confine(id, "spec.cliConfigSecretRef", namespace, settings)?;
     Ok(Some(CliConfig::OnlyKeyOf(config_id(
         "Secret",
         namespace,

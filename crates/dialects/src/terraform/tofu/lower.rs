@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{backend, inputs, template};
 use crate::spec::{period, read_spec};
 use crate::terraform::Settings;
-use crate::terraform::shared::{self, config_id, invalid, refuse};
+use crate::terraform::shared::{self, config_id, confine, invalid, refuse};
 
 /// tofu-controller sets none, and some resources take an hour.
 const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
@@ -83,6 +83,10 @@ fn workspace(
     settings: &Settings,
 ) -> Result<Workspace, Stall> {
     refuse_what_we_lack(object, spec)?;
+    confine(id, "spec.sourceRef", &spec.source_ref.namespace, settings)?;
+    for dependency in &spec.depends_on {
+        confine(id, "spec.dependsOn", &dependency.namespace, settings)?;
+    }
     let path = shared::path_parts("spec.path", &spec.path)?;
     let mode = mode(spec);
     let (state, backend_file) = backend::state(id, spec, settings)?;
@@ -262,6 +266,7 @@ fn arguments(spec: &TerraformSpec) -> Arguments {
     if let Some(patience) = patience.filter(|patience| !patience.get().is_zero()) {
         let option = format!("-lock-timeout={}ms", patience.get().as_millis());
         arguments.plan.push(option.clone());
+        arguments.apply.push(option.clone());
         arguments.destroy.push(option);
     }
     if spec.parallelism > 0 {

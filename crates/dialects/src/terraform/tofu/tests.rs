@@ -10,9 +10,13 @@ use crate::terraform::shared::sample::*;
 fn lowered_object(object: Value) -> Unit {
     let usual =
         json!({"spec": {"interval": "1m", "sourceRef": {"kind": "GitRepository", "name": "git"}}});
-    let settings = Settings::default();
+    let settings = Settings {
+        trusted_namespaces: vec!["platform".to_owned()],
+        ..Settings::default()
+    };
     let conventions = Arc::new(crate::terraform::conventions(&settings));
-    let id = ObjectId::new(resource().kind, "shop", "net");
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or("shop");
+    let id = ObjectId::new(resource().kind, namespace, "net");
     lower::unit(&id, &merged(usual, object), &conventions, &settings)
 }
 
@@ -277,5 +281,28 @@ fn the_status_follows_a_plan_from_pending_to_drift() {
         assert_eq!(conditions(&status.conditions), want);
         assert_eq!((&*status.plan.pending, &*status.plan.last_applied), ids);
         assert_eq!(status.last_applied_revision.is_some(), !ids.1.is_empty());
+    }
+}
+
+#[test]
+fn only_a_trusted_namespace_names_another() {
+    let other = json!({"name": "a", "namespace": "other"});
+    for spec in [
+        json!({"sourceRef": other}),
+        json!({"dependsOn": [other]}),
+        json!({"cliConfigSecretRef": other}),
+    ] {
+        for (namespace, want) in [
+            ("shop", Some("AccessDenied")),
+            ("platform", None),
+            ("other", None),
+        ] {
+            let unit = lowered_object(json!({"metadata": {"namespace": namespace}, "spec": spec}));
+            assert_eq!(
+                unit.stall.map(|stall| stall.reason),
+                want,
+                "{namespace}: {spec}"
+            );
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::{credentials, policies};
 use crate::spec::read_spec;
 use crate::terraform::Settings;
 use crate::terraform::shared::{
-    self, annotation, config_id, denied, invalid, key_of, refuse, stall,
+    self, annotation, config_id, confine, invalid, key_of, refuse, stall,
 };
 
 /// Passes by itself when the ProviderConfig is applied after the Workspace.
@@ -195,15 +195,16 @@ fn module(
             };
             return Ok((Module::Inline, vec![main]));
         }
-        "Remote" if is_local(&given.module) && !settings.trusts(&id.namespace) => {
-            let what = "spec.forProvider.module names files of the controller";
-            return Err(denied(what, &id.namespace));
-        }
         "Remote" => Module::Remote {
             address: given.module.clone(),
             follows: given.remote_pull_policy.as_deref() != Some("IfNotPresent"),
         },
-        "Flux" => flux_source(given).map(|_| Module::Source)?,
+        "Flux" => {
+            if let Some(source) = flux_source(given)? {
+                confine(id, "spec.forProvider.module", &source.namespace, settings)?;
+            }
+            Module::Source
+        }
         other => {
             return Err(invalid(format!(
                 "spec.forProvider.source is '{other}'; write Inline, Remote or Flux"
@@ -211,13 +212,6 @@ fn module(
         }
     };
     Ok((module, Vec::new()))
-}
-
-/// An address may begin with the way to fetch it, as in `git::`.
-fn is_local(address: &str) -> bool {
-    let address = address.trim_start().to_lowercase();
-    let is_path = |text: &str| text.starts_with(['/', '.', '~']) || text.starts_with("file:");
-    is_path(&address) || (address.split_once("::")).is_some_and(|(_, rest)| is_path(rest))
 }
 
 fn flux_source(given: &Parameters) -> Result<Option<ObjectId>, Stall> {

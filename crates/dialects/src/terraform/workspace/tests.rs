@@ -202,7 +202,7 @@ fn what_cannot_be_done_stalls_by_name() {
             "GitRepository::NAMESPACE/NAME",
         ),
         (
-            given(json!({"source": "Remote", "module": "git::file:///a"})),
+            given(json!({"source": "Flux", "module": "GitRepository::other/a"})),
             json!({}),
             "--terraform-trusted-namespaces=shop",
         ),

@@ -275,8 +275,8 @@ async fn a_workspace_that_cannot_run_says_why() {
             "not found",
         ),
         (
-            "files",
-            json!({"source": "Remote", "module": world.repo.path()}),
+            "foreign",
+            json!({"source": "Flux", "module": "GitRepository::ws-life/git"}),
             "--terraform-trusted-namespaces",
         ),
     ];
