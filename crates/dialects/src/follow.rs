@@ -94,6 +94,10 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
                 last_error = None;
                 engine.set_served(&follower.resource.kind, true);
             }
+            // The server answers so while it starts a kind's cache, as after each change to its CRD.
+            WatchEvent::Interrupted(error) if matches!(error.code, 410 | 429) => {
+                tracing::debug!(kind = &*follower.resource.kind.kind, %error, "watching again");
+            }
             WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
                 let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
                 let hint = error.is_not_found().then_some(advice);

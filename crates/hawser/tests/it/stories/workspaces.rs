@@ -410,7 +410,7 @@ async fn cluster_scoped_workspaces_are_served_until_their_own_controllers_arrive
         .await;
     world.gone(present).await;
     synced(&world, "Workspace.tf.upbound.io/theirs", "ReconcileSuccess").await;
-    assert!(world.controller.logged("cannot watch").is_empty());
+    assert_eq!(world.controller.logged("cannot watch"), [] as [Value; 0]);
     world.controller.kill();
     cluster.stop().await;
 }
