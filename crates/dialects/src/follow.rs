@@ -1,6 +1,7 @@
 //! Follows the resources of one kind, and keeps one handler alive for each.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use engine::Engine;
 use engine::cluster::{Detail, Resource, Watch, WatchEvent};
@@ -9,6 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
+
+/// A watch fails for a moment whenever the server starts a kind's cache or closes a connection.
+const HICCUP: Duration = Duration::from_secs(5);
 
 /// Serves one kind. Dropping a `Handler` ends the service of its resource.
 pub trait Kind: Send + 'static {
@@ -70,7 +74,7 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
         listed: HashSet::new(),
     };
     let mut loaded = Some(loaded);
-    let mut last_error = None;
+    let (mut last_error, mut failing_since) = (None, None);
     watch
         .run(|event| match event {
             WatchEvent::Listing => follower.listed.clear(),
@@ -91,11 +95,13 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
                 }
             }
             WatchEvent::Resumed => {
-                last_error = None;
+                (last_error, failing_since) = (None, None);
                 engine.set_served(&follower.resource.kind, true);
             }
-            // The server answers so while it starts a kind's cache, as after each change to its CRD.
-            WatchEvent::Interrupted(error) if matches!(error.code, 410 | 429) => {
+            WatchEvent::Interrupted(error)
+                if !matches!(error.code, 403 | 404)
+                    && failing_since.get_or_insert_with(Instant::now).elapsed() < HICCUP =>
+            {
                 tracing::debug!(kind = &*follower.resource.kind.kind, %error, "watching again");
             }
             WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
