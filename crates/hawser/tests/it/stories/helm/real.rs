@@ -124,7 +124,7 @@ async fn corpus_charts_install_as_by_hand_keep_their_passwords_and_uninstall() {
         }
     }
     assert_eq!(generating, 3);
-    assert_eq!(held, ["wordpress"]);
+    assert_eq!(held, ["prometheus", "wordpress"]);
 }
 
 fn unknown_fields(value: &Value, schema: &Value, path: &str, into: &mut BTreeSet<String>) {
