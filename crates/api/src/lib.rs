@@ -4,6 +4,7 @@
 //! that an object stored under a peer's newer CRD still reads, and can be refused by name.
 
 pub mod annotations;
+pub mod argo;
 pub mod condition;
 mod duration;
 pub mod flux;
@@ -23,6 +24,7 @@ pub const ESSENTIAL_KINDS: [&str; 2] = ["GitRepository", "Kustomization"];
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let groups = [
         flux::crds(),
+        argo::crds(),
         terraform::provider_terraform_crds(),
         terraform::tofu_controller_crds(),
         own::crds(),

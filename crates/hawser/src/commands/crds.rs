@@ -25,6 +25,7 @@ pub struct Args {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Dialect {
     Flux,
+    ArgoCd,
     ProviderTerraform,
     TofuController,
 }
@@ -33,6 +34,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
     args.dialects.dedup();
     let of = |dialect| match dialect {
         Dialect::Flux => api::flux::crds(),
+        Dialect::ArgoCd => api::argo::crds(),
         Dialect::ProviderTerraform => api::terraform::provider_terraform_crds(),
         Dialect::TofuController => api::terraform::tofu_controller_crds(),
     };
