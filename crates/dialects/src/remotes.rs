@@ -34,5 +34,8 @@ async fn fetch(git: &Git, remote: Remote) -> Result<Fetched, SourceError> {
             let digest = Digest::of(&content);
             Fetched::File(content, digest)
         }
+        Remote::Chart { .. } | Remote::Capabilities => {
+            Fetched::Failed("only an Application can ask for it".to_owned())
+        }
     })
 }

@@ -79,7 +79,10 @@ pub fn run(
     )?;
 
     let mut build = Build::default();
-    let kustomization = build.open(&mut root, options.edit_root.as_ref())?;
+    let mut kustomization = build.open(&mut root, options.edit_root.as_ref())?;
+    if let Some(commands) = &options.commands {
+        kustomization.run(commands)?;
+    }
     root.provenance = (!kustomization.build_metadata.is_empty()).then(Provenance::default);
     build.lists_transformers = kustomization.wants("transformerAnnotations");
     let mut gathered = Gathered::default();

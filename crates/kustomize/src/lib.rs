@@ -32,7 +32,7 @@ use std::ops::Range;
 pub use cache::ParseCache;
 pub use generate::helm::{ChartSource, Helm, Template};
 use manifest::{Diagnostic, Object, Tree, yaml};
-pub use options::{Decrypter, LoadRestrictor, Options, Purpose, Reorder, RootEdit};
+pub use options::{Decrypter, EditCommands, LoadRestrictor, Options, Purpose, Reorder, RootEdit};
 pub use remote::{Remote, is_repository_url};
 pub use schema::merge_key_table;
 pub use select::Target;

@@ -1,5 +1,6 @@
 //! What a caller may choose about a build. The defaults are those of `kustomize build`, offline.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,6 +12,7 @@ pub struct Options {
     pub load_restrictor: LoadRestrictor,
     pub cache: ParseCache,
     pub edit_root: Option<RootEdit>,
+    pub commands: Option<EditCommands>,
     /// The order of the output, unless the root has `sortOptions`.
     pub reorder: Reorder,
     /// As `buildMetadata: [managedByLabel]`.
@@ -75,4 +77,26 @@ pub struct RootEdit {
     pub patches_strategic_merge: Vec<String>,
     /// Each has a `target`, and a `patch` that is a list of operations or its text.
     pub patches_json6902: Vec<Value>,
+}
+
+/// What `kustomize edit` does to the root's file before it is built, as Argo CD runs it.
+#[derive(Clone, Default)]
+pub struct EditCommands {
+    /// Where the user wrote them, for diagnostics.
+    pub field: String,
+    /// An empty one leaves the file's, here and in the next two.
+    pub namespace: String,
+    pub name_prefix: String,
+    pub name_suffix: String,
+    /// The arguments of `set image`.
+    pub images: Vec<String>,
+    pub replicas: Vec<(String, i64)>,
+    pub labels: BTreeMap<String, String>,
+    pub force_labels: bool,
+    pub labels_without_selector: bool,
+    pub labels_in_templates: bool,
+    pub annotations: BTreeMap<String, String>,
+    pub force_annotations: bool,
+    pub patches: Vec<Value>,
+    pub components: Vec<String>,
 }

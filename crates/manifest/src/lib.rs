@@ -2,6 +2,7 @@
 
 mod diagnostic;
 mod digest;
+pub mod helm_ignore;
 mod id;
 mod object;
 pub mod tree;

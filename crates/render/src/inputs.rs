@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use manifest::{ObjectId, Tree};
 
+use crate::argo::Programs;
 use crate::{KeyService, Remotes};
 
 /// The `data` of a ConfigMap, or that of a Secret, decoded.
@@ -19,6 +20,10 @@ pub struct Inputs {
     pub remotes: Option<Remotes>,
     /// Without one, only age keys decrypt.
     pub key_service: Option<Arc<dyn KeyService>>,
+    /// Without them, Helm and Jsonnet are refused.
+    pub programs: Option<Arc<dyn Programs>>,
+    /// The name of the tree's revision.
+    pub revision: Arc<str>,
 }
 
 impl Inputs {
@@ -29,6 +34,8 @@ impl Inputs {
             configs: BTreeMap::new(),
             remotes: None,
             key_service: None,
+            programs: None,
+            revision: Arc::default(),
         }
     }
 }

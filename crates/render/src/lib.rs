@@ -3,6 +3,7 @@
 //! A render is a pure function of a [`Recipe`] and the answers that it gets from [`Inputs`]. While
 //! the recipe is the same and the [`ReadSet`] holds, rendering again would give the same result.
 
+pub mod argo;
 mod build;
 mod finish;
 pub mod helm;

@@ -33,6 +33,8 @@ enum Question {
     List,
     /// One question for a whole walk, so that files which the walk passes over do not count.
     Scan,
+    /// Has no path.
+    Revision,
 }
 
 impl ReadSet {
@@ -50,6 +52,7 @@ impl ReadSet {
                 Question::Read => digest(&tree.read(path)),
                 Question::List => digest(&tree.list(path)),
                 Question::Scan => digest(&scan::scan(tree, path)),
+                Question::Revision => digest(&Digest::of(&*inputs.revision)),
             });
         }
         for id in &self.configs {
@@ -104,6 +107,11 @@ impl<'a> Recorder<'a> {
             directory,
             scan::scan(&*self.inputs.tree, directory),
         )
+    }
+
+    pub fn revision(&self) -> &'a str {
+        self.note(Question::Revision, "", Digest::of(&*self.inputs.revision));
+        &self.inputs.revision
     }
 
     pub fn config(&self, id: &ObjectId) -> Option<&'a Option<Arc<ConfigData>>> {

@@ -15,6 +15,8 @@ pub struct Recipe {
     /// Set on every object last of all, and not on its selectors or templates.
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    /// Takes the place of all other fields.
+    pub application: Option<crate::argo::Application>,
 }
 
 /// Edits to the directory's kustomization file. Each `Value` is an entry of the list of that name.

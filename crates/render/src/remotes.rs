@@ -19,19 +19,38 @@ pub enum Remote {
     File {
         url: String,
     },
+    /// Answered by a tree with `Chart.yaml` at its root.
+    Chart {
+        /// A URL, or `@` or `alias:` and a repository's name.
+        repository: String,
+        name: String,
+        /// A version or a range.
+        version: String,
+        /// The version in that range which a lock file names.
+        locked: Option<String>,
+    },
+    /// Answered by a file of the destination's [`Capabilities`](crate::argo::Capabilities).
+    Capabilities,
 }
 
 impl Remote {
     /// Whether its content can never change.
     pub fn is_pinned(&self) -> bool {
-        let Self::Repository {
-            reference: Some(reference),
-            ..
-        } = self
-        else {
-            return false;
-        };
-        reference.len() == 40 && reference.bytes().all(|byte| byte.is_ascii_hexdigit())
+        match self {
+            Self::Repository {
+                reference: Some(reference),
+                ..
+            } => reference.len() == 40 && reference.bytes().all(|byte| byte.is_ascii_hexdigit()),
+            Self::Chart {
+                version, locked, ..
+            } => {
+                let core = version.trim_start_matches('v').split(['-', '+']).next();
+                let numbers = core.unwrap_or_default().split('.');
+                let is_exact = numbers.map(|it| it.parse::<u64>().is_ok()).eq([true; 3]);
+                locked.is_some() || (is_exact && !version.contains([' ', ',', '|']))
+            }
+            _ => false,
+        }
     }
 }
 
@@ -78,6 +97,26 @@ impl Answers {
             .collect()
     }
 
+    /// Notes a question that is no fallback, even if an answer before it was missing.
+    pub fn want(&self, remote: Remote) {
+        let (asked, _) = &mut *self.asked.lock().unwrap_or_else(PoisonError::into_inner);
+        asked.insert(remote);
+    }
+
+    pub fn tree(&self, remote: Remote) -> Result<Arc<dyn Tree>, Diagnostic> {
+        match self.ask(remote) {
+            Some(Fetched::Tree(tree, _)) => Ok(tree.clone()),
+            other => Err(unavailable(other)),
+        }
+    }
+
+    pub fn content(&self, remote: Remote) -> Result<Arc<[u8]>, Diagnostic> {
+        match self.ask(remote) {
+            Some(Fetched::File(content, _)) => Ok(content.clone()),
+            other => Err(unavailable(other)),
+        }
+    }
+
     fn ask(&self, remote: Remote) -> Option<&Fetched> {
         let answer = self.fetched.get(&remote);
         let (asked, guessing) = &mut *self.asked.lock().unwrap_or_else(PoisonError::into_inner);
@@ -99,21 +138,15 @@ fn unavailable(answer: Option<&Fetched>) -> Diagnostic {
 
 impl kustomize::Remote for Answers {
     fn repository(&self, url: &str, reference: Option<&str>) -> Result<Arc<dyn Tree>, Diagnostic> {
-        match self.ask(Remote::Repository {
+        self.tree(Remote::Repository {
             url: url.to_owned(),
             reference: reference.map(str::to_owned),
-        }) {
-            Some(Fetched::Tree(tree, _)) => Ok(tree.clone()),
-            other => Err(unavailable(other)),
-        }
+        })
     }
 
     fn file(&self, url: &str) -> Result<Arc<[u8]>, Diagnostic> {
-        match self.ask(Remote::File {
+        self.content(Remote::File {
             url: url.to_owned(),
-        }) {
-            Some(Fetched::File(content, _)) => Ok(content.clone()),
-            other => Err(unavailable(other)),
-        }
+        })
     }
 }

@@ -9,7 +9,7 @@ use crate::finish::{Finisher, identify};
 use crate::read_set::Recorder;
 use crate::sops::Decrypter;
 use crate::substitute::Substituter;
-use crate::{Inputs, ReadSet, Recipe, build, mask};
+use crate::{Inputs, ReadSet, Recipe, argo, build, mask};
 
 /// Clones share one cache of parsed files, which never changes a result.
 #[derive(Clone, Default)]
@@ -21,9 +21,13 @@ pub struct Rendering {
     pub result: Result<Vec<Object>, Diagnostic>,
     /// Whether the error is that the recipe's path names no directory of the source.
     pub path_not_found: bool,
-    /// Whether the error is a key service's, which may pass although the read set holds.
+    /// Whether the error is a key service's or a program's, which may pass although the read set holds.
     pub may_pass: bool,
     pub warnings: Vec<Diagnostic>,
+    /// Argo's word for the tool of each of an Application's sources. Empty for one that is only lent.
+    pub source_types: Vec<&'static str>,
+    /// A message for each object that a later one of the same name has replaced.
+    pub repeated: Vec<String>,
     /// Covers a failure as it does a success.
     pub read_set: ReadSet,
     /// The text that came from Secrets or was decrypted, to be masked in what a server says.
@@ -32,6 +36,9 @@ pub struct Rendering {
 
 impl Renderer {
     pub fn render(&self, recipe: &Recipe, inputs: &Inputs) -> Rendering {
+        if let Some(application) = &recipe.application {
+            return argo::render(application, inputs, &self.cache);
+        }
         let inputs = Recorder::new(inputs);
         let mut warnings = Vec::new();
         let mut substituter = recipe
@@ -81,6 +88,8 @@ impl Renderer {
             path_not_found,
             may_pass: found.service_failed,
             warnings,
+            source_types: Vec::new(),
+            repeated: Vec::new(),
             secrets,
             read_set: inputs.finish(),
         }

@@ -4,10 +4,10 @@ use kustomize::FILE_NAMES;
 use manifest::tree::{self, Entry};
 use manifest::{Diagnostic, Location, Tree};
 
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// Git can name one subtree many times over, so a small repository can have endless paths.
-const MAX_ENTRIES: usize = 500_000;
+pub(crate) const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Default)]
 pub(crate) struct Scan {
@@ -84,7 +84,7 @@ impl Walk<'_> {
     }
 }
 
-fn child(directory: &str, name: &str) -> String {
+pub(crate) fn child(directory: &str, name: &str) -> String {
     match directory {
         "" => name.to_owned(),
         _ => format!("{directory}/{name}"),

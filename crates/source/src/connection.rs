@@ -27,7 +27,6 @@ static CLIENTS: LazyLock<Mutex<HashMap<(Connection, bool), Client>>> =
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Connection {
     fields: Credentials,
-    skip_verification: bool,
 }
 
 impl Connection {
@@ -65,9 +64,17 @@ impl Connection {
     }
 
     /// Accepts any server's certificate, unless the connection has certificates of its own.
-    pub(crate) fn unverified(mut self) -> Self {
+    pub(crate) fn unverified(self) -> Self {
         let fields = &self.fields.0;
-        self.skip_verification = fields.ca.is_none() && fields.client_certificate.is_none();
+        match fields.ca.is_none() && fields.client_certificate.is_none() {
+            true => self.trusting_any_server(),
+            false => self,
+        }
+    }
+
+    #[must_use]
+    pub fn trusting_any_server(mut self) -> Self {
+        self.fields = self.fields.trusting_any_server();
         self
     }
 
@@ -85,7 +92,6 @@ impl Connection {
             }
             let redirects = Policy::none();
             let client = client_builder(&url, &key.0.fields.0, redirects, LONGEST_REQUEST)?
-                .tls_danger_accept_invalid_certs(key.0.skip_verification)
                 .pool_max_idle_per_host(4)
                 .build()
                 .map_err(SourceError::request)?;

@@ -30,6 +30,8 @@ pub(crate) struct Fields {
     pub identity: Option<String>,
     pub known_hosts: Option<String>,
     pub proxy: Option<Url>,
+    /// Any certificate or host key is accepted.
+    pub trusts_any_server: bool,
 }
 
 impl Credentials {
@@ -87,6 +89,13 @@ impl Credentials {
         }
         Arc::make_mut(&mut self.0).proxy = Some(proxy);
         Ok(self)
+    }
+
+    /// Accepts whatever certificate or host key the server shows.
+    #[must_use]
+    pub fn trusting_any_server(mut self) -> Self {
+        Arc::make_mut(&mut self.0).trusts_any_server = true;
+        self
     }
 
     /// Whether the Secret describes a GitHub App, which Flux allows only with `provider: github`.

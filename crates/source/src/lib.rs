@@ -37,9 +37,10 @@ pub use error::{SourceError, SourceErrorKind};
 pub use git::{Git, GitOptions};
 pub use limits::Limits;
 pub use poll::Subscription;
-pub use request::{GitRequest, Reference};
+pub use request::{GitRequest, Reference, TargetRevision};
 pub use snapshot::{Commit, Include, Snapshot};
 pub use store::{Blob, BlobWriter, Files, FilesBuilder, Store};
+pub use url::redact;
 pub use verify::{Signed, SignedObject, Verification, VerifyMode};
 pub use working_tree::WorkingTree;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gix::ObjectId;
 
-use crate::semver::Range;
+use crate::semver::{Range, Version};
 use crate::{Credentials, SourceError, Verification, url};
 
 const DEFAULT_BRANCH: &str = "master";
@@ -26,6 +26,15 @@ pub struct GitRequest {
     pub verification: Option<Verification>,
     /// A ref as kustomize spells it, in place of `reference`. See [`GitRequest::remote_base`].
     pub base_ref: Option<String>,
+    /// In place of both. See [`GitRequest::target_revision`].
+    pub revision: Option<TargetRevision>,
+}
+
+/// A commit, a range of versions, a branch, a tag or a full name, as Argo CD tells them apart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TargetRevision {
+    text: String,
+    tag_prefix: String,
 }
 
 /// The first field that is set counts, in Flux's order: `commit`, `name`, `tag`, `semver`,
@@ -49,6 +58,13 @@ pub(crate) enum Target {
     Name(String),
     /// A full name, a tag or a branch: the first that exists.
     Any(String),
+    /// The highest tag that is `prefix` and a version in `range`. Without one, `name` is a full
+    /// name, a branch or a tag: the first that exists.
+    Revision {
+        name: String,
+        range: Option<Range>,
+        prefix: String,
+    },
     Commit {
         id: ObjectId,
         /// The branch that must contain it.
@@ -71,6 +87,18 @@ impl GitRequest {
         }
     }
 
+    /// The source of an Argo CD Application. An empty `text` is the remote's `HEAD`. Nothing is
+    /// excluded, and submodules are included.
+    pub fn target_revision(url: impl Into<String>, text: &str, tag_prefix: &str) -> Self {
+        Self {
+            revision: Some(TargetRevision {
+                text: if text.is_empty() { "HEAD" } else { text }.to_owned(),
+                tag_prefix: tag_prefix.to_owned(),
+            }),
+            ..Self::remote_base(url, None)
+        }
+    }
+
     pub(crate) fn deadline(&self) -> Duration {
         match self.timeout {
             Duration::ZERO => DEFAULT_TIMEOUT,
@@ -79,6 +107,9 @@ impl GitRequest {
     }
 
     pub(crate) fn target(&self) -> Result<Target, SourceError> {
+        if let Some(revision) = &self.revision {
+            return revision.target();
+        }
         let Some(text) = &self.base_ref else {
             return self.reference.target();
         };
@@ -95,6 +126,7 @@ impl fmt::Debug for GitRequest {
             .field("url", &url::redact(&self.url))
             .field("reference", &self.reference)
             .field("base_ref", &self.base_ref)
+            .field("revision", &self.revision)
             .finish_non_exhaustive()
     }
 }
@@ -106,6 +138,27 @@ impl Target {
             branch: None,
             label: None,
         }
+    }
+}
+
+impl TargetRevision {
+    fn target(&self) -> Result<Target, SourceError> {
+        let Self { text, tag_prefix } = self;
+        if let Ok(id) = ObjectId::from_hex(text.as_bytes()) {
+            return Ok(Target::commit(id));
+        }
+        let (name, range) = match text.parse::<Version>() {
+            Ok(_) => (format!("{tag_prefix}{text}"), None),
+            Err(_) => (text.clone(), text.parse::<Range>().ok()),
+        };
+        if range.is_none() {
+            checked("revision", &name)?;
+        }
+        Ok(Target::Revision {
+            name,
+            range,
+            prefix: tag_prefix.clone(),
+        })
     }
 }
 
@@ -153,7 +206,7 @@ fn given(field: &Option<String>) -> Option<&str> {
 }
 
 /// A valid name holds no wildcard, space or colon, so git takes it as nothing but a name.
-fn checked(what: &str, name: &str) -> Result<String, SourceError> {
+pub(crate) fn checked(what: &str, name: &str) -> Result<String, SourceError> {
     let full = format!("refs/heads/{name}");
     let valid = gix::validate::reference::name(full.as_str().into()).is_ok();
     if valid && !name.starts_with('-') && name.len() <= 1024 {

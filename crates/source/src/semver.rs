@@ -147,6 +147,13 @@ fn parse_version(text: &str, wildcards: bool) -> Option<(Version, usize)> {
 }
 
 impl Range {
+    /// Of equal versions, the first. What is no version is passed over.
+    pub fn highest<'a>(&self, texts: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+        let versions = texts.filter_map(|text| Some((text.parse::<Version>().ok()?, text)));
+        let matching = versions.filter(|(version, _)| self.matches(version));
+        Some(matching.min_by(|(a, _), (b, _)| b.cmp(a))?.1)
+    }
+
     pub fn matches(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|conditions| {
             let names_pre_release = conditions.iter().any(|one| one.version.is_pre_release());

@@ -207,7 +207,7 @@ pub(crate) fn file_url(path: &Path) -> String {
 }
 
 /// Any text that was meant as a URL, without the parts that can hold a secret.
-pub(crate) fn redact(text: &str) -> String {
+pub fn redact(text: &str) -> String {
     let (scheme, rest) = match text.split_once("://") {
         Some((scheme, rest)) if !scheme.contains([':', '@']) => (format!("{scheme}://"), rest),
         _ => (String::new(), text),

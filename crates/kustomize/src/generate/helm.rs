@@ -61,6 +61,8 @@ impl Build {
             let as_flux = directory.options.edit_root.is_some();
             let hint = if as_flux {
                 "use a HelmRelease"
+            } else if directory.options.commands.is_some() {
+                "add --enable-helm to kustomize.buildOptions in argocd-cm"
             } else {
                 "pass --enable-helm"
             };

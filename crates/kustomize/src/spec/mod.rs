@@ -1,5 +1,6 @@
 //! The fields of a kustomization file.
 
+mod commands;
 mod decode;
 mod entries;
 mod root_edit;

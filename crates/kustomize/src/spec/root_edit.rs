@@ -80,7 +80,7 @@ impl Kustomization {
     }
 }
 
-fn from_field<T>(value: T, field: String) -> At<T> {
+pub(super) fn from_field<T>(value: T, field: String) -> At<T> {
     At {
         value,
         line: 0,
@@ -88,7 +88,7 @@ fn from_field<T>(value: T, field: String) -> At<T> {
     }
 }
 
-fn decode<T: DeserializeOwned>(value: &Value, field: String) -> Result<At<T>> {
+pub(super) fn decode<T: DeserializeOwned>(value: &Value, field: String) -> Result<At<T>> {
     match lenient(&from_json(value)) {
         Ok((value, _)) => Ok(from_field(value, field)),
         Err(problem) => Err(problem.in_file(&field.into())),

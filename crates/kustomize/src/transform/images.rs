@@ -166,7 +166,7 @@ impl Rule<'_> {
 }
 
 /// The name, tag and digest. A colon before the first slash belongs to the registry's port.
-fn split(image: &str) -> (&str, &str, &str) {
+pub fn split(image: &str) -> (&str, &str, &str) {
     let host = image.find('/').unwrap_or(0);
     let (rest, digest) = image[host..]
         .split_once('@')

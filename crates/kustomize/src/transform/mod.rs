@@ -1,7 +1,7 @@
 //! Runs a kustomization's transformers in kustomize's fixed order.
 
 mod embedded;
-mod images;
+pub mod images;
 pub mod metadata;
 pub mod names;
 mod path;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use manifest::tree::Entry;
-use manifest::{Diagnostic, Location, Tree, yaml};
+use manifest::tree::{Entry, MemoryTree};
+use manifest::{Diagnostic, Digest, Hasher, Location, Tree, yaml};
 use serde_json::Value;
 
 use super::values::read_map;
@@ -29,7 +29,7 @@ pub struct Chart {
 }
 
 /// A chart's content, by path from its root.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ChartFiles(pub(super) BTreeMap<String, Arc<[u8]>>);
 
 impl Chart {
@@ -117,6 +117,57 @@ pub(super) fn too_large() -> Diagnostic {
 }
 
 impl ChartFiles {
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.0.contains_key(path)
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.0.values().map(|content| content.len() as u64).sum()
+    }
+
+    /// `size` counts the chart's bytes.
+    pub(crate) fn add(
+        &mut self,
+        path: String,
+        content: Arc<[u8]>,
+        size: &mut u64,
+    ) -> Result<(), Diagnostic> {
+        *size += content.len() as u64;
+        self.0.insert(path, content);
+        if *size > MAX_BYTES {
+            return Err(too_large());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_subchart(
+        &mut self,
+        directory: &str,
+        subchart: Self,
+        size: &mut u64,
+    ) -> Result<(), Diagnostic> {
+        let mut files = subchart.0.into_iter();
+        files.try_for_each(|(path, content)| {
+            self.add(format!("charts/{directory}/{path}"), content, size)
+        })
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        for (path, content) in &self.0 {
+            hasher.part(path).part(content);
+        }
+        hasher.finish()
+    }
+
+    pub(crate) fn into_tree(self) -> MemoryTree {
+        let mut tree = MemoryTree::default();
+        for (path, content) in self.0 {
+            tree.add_file(&path, content);
+        }
+        tree
+    }
+
     /// An archive and not a directory, to which Helm would apply `.helmignore` once more.
     pub fn pack(&self, into: impl Write) -> io::Result<()> {
         let mut archive = tar::Builder::new(GzEncoder::new(into, Compression::none()));
@@ -132,8 +183,6 @@ impl ChartFiles {
 
 #[cfg(test)]
 mod tests {
-    use manifest::tree::MemoryTree;
-
     use super::*;
 
     #[test]

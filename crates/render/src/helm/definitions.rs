@@ -40,7 +40,32 @@ impl ChartFiles {
         Ok(found)
     }
 
-    fn map(&self, path: &str) -> Result<Value, Diagnostic> {
+    pub(crate) fn subchart_names(&self) -> Result<Vec<String>, Diagnostic> {
+        let subcharts = self.clone().take_subcharts(&mut MAX_BYTES.clone())?;
+        let name = |files: &Self| {
+            Ok(files.map(METADATA)?["name"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned())
+        };
+        subcharts.iter().map(name).collect()
+    }
+
+    /// Shows the content of each file, those in the archives of subcharts too.
+    pub(crate) fn visit(&self, show: &mut dyn FnMut(&[u8])) -> Result<(), Diagnostic> {
+        let (mut pending, mut budget) = (vec![(self.clone(), 0)], MAX_BYTES);
+        while let Some((mut files, depth)) = pending.pop() {
+            if depth >= MAX_NESTING {
+                return Err(too_deep());
+            }
+            let subcharts = files.take_subcharts(&mut budget)?;
+            pending.extend(subcharts.into_iter().map(|files| (files, depth + 1)));
+            files.0.values().for_each(|content| show(content));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn map(&self, path: &str) -> Result<Value, Diagnostic> {
         read_map(self.0.get(path).map_or(&[], |content| content), path)
     }
 
@@ -90,9 +115,12 @@ impl ChartFiles {
     }
 }
 
+fn too_deep() -> Diagnostic {
+    Diagnostic::new(format!("subcharts nest more than {MAX_NESTING} deep"))
+}
+
 impl Node {
     fn read(mut files: ChartFiles, depth: usize, budget: &mut u64) -> Result<Self, Diagnostic> {
-        let too_deep = || Diagnostic::new(format!("subcharts nest more than {MAX_NESTING} deep"));
         let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
         let mut metadata = files.map(METADATA)?;
         merge(&mut metadata, &files.map("requirements.yaml")?);

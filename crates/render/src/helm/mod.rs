@@ -10,6 +10,7 @@ mod values;
 pub use chart::{Chart, ChartFiles};
 pub use line_breaks::{document, may_lack_line_breaks};
 pub use post_render::{Edits, Hooks, PostRenderer, flatten, hook_events};
+pub(crate) use set::{Typing, escape};
 pub use values::{Values, ValuesFrom, ValuesRecipe};
 
 pub use crate::finish::set_all;

@@ -64,12 +64,7 @@ impl ValuesRecipe {
             Ok(Value::Null) | Err(_) => Map::new().into(),
             Ok(_) => return Err(Diagnostic::new("the values in the spec are not a map")),
         };
-        let mut values = Values {
-            tree: Map::new().into(),
-            integers: Vec::new(),
-            indexes: 0,
-            secrets: Vec::new(),
-        };
+        let mut values = Values::default();
         for from in &self.from {
             let about = |error: Diagnostic| {
                 error.about(format_args!(
@@ -93,7 +88,65 @@ impl ValuesRecipe {
     }
 }
 
+impl Default for Values {
+    fn default() -> Self {
+        Self {
+            tree: Map::new().into(),
+            integers: Vec::new(),
+            indexes: 0,
+            secrets: Vec::new(),
+        }
+    }
+}
+
 impl Values {
+    /// As `--values`, which merges every document of the file.
+    pub(crate) fn add_file(&mut self, bytes: &[u8], file: &str) -> Result<(), Diagnostic> {
+        for document in yaml::load_json_leniently(bytes, file)? {
+            if !document.value.is_object() {
+                return Err(Diagnostic::new("the values are not a map").at(document.origin));
+            }
+            self.add_map(&document.value);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_map(&mut self, map: &Value) {
+        if map.is_object() {
+            merge(&mut self.tree, map);
+        }
+    }
+
+    /// As `--set` or `--set-string`. A template can tell their integers from those of a file.
+    pub(crate) fn set(&mut self, name: &str, text: &str, typing: Typing) -> Result<(), Diagnostic> {
+        let invalid = |cause: String| {
+            let cause = cause.split(';').next().unwrap_or_default();
+            Diagnostic::new(format!("cannot set {name}: {cause}"))
+        };
+        for (path, value) in set::parse(&format!("{name}={text}"), typing).map_err(invalid)? {
+            self.count_indexes(&path).map_err(invalid)?;
+            if value.is_i64() {
+                self.integers.push((path.clone(), value.clone(), false));
+            }
+            set::assign(&mut self.tree, &path, value).map_err(invalid)?;
+        }
+        Ok(())
+    }
+
+    fn count_indexes(&mut self, path: &[Step]) -> Result<(), String> {
+        for step in path {
+            if let Step::Index(index) = step {
+                self.indexes += index;
+            }
+        }
+        if self.indexes > MAX_INDEX {
+            return Err(format!(
+                "the indexes of all target paths add up to more than {MAX_INDEX}"
+            ));
+        }
+        Ok(())
+    }
+
     fn add(
         &mut self,
         from: &ValuesFrom,
@@ -129,16 +182,7 @@ impl Values {
             if is_large(&value) {
                 self.integers.push((path.clone(), value.clone(), is_secret));
             }
-            for step in &path {
-                if let Step::Index(index) = step {
-                    self.indexes += index;
-                }
-            }
-            if self.indexes > MAX_INDEX {
-                return Err(invalid(format!(
-                    "the indexes of all target paths add up to more than {MAX_INDEX}"
-                )));
-            }
+            self.count_indexes(&path).map_err(invalid)?;
             if beats_inline(&path, &earlier, inline) {
                 set::assign(inline, &path, value.clone()).map_err(invalid)?;
             }

@@ -1,5 +1,7 @@
 //! Renders from trees held in memory.
 
+mod argo;
+mod argo_helm;
 mod building;
 mod read_set;
 mod sops;

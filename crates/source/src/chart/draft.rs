@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use manifest::Tree;
+use manifest::helm_ignore::Rules;
 use manifest::tree::{self, Entry};
 
-use super::ignore::Rules;
 use super::metadata::{CHART_FILE, DEPENDENCY_FILES, Dependency, Metadata, dependencies};
 use super::values::{self, first_document};
 use crate::files::below;
@@ -272,7 +272,7 @@ pub(super) fn directory_metadata(source: &dyn Tree, path: &str) -> Result<Metada
     Metadata::read(&read_small(source, &real)?, &file).map_err(SourceError::content)
 }
 
-fn only_directory(archive: &Files) -> Result<Files, SourceError> {
+pub(super) fn only_directory(archive: &Files) -> Result<Files, SourceError> {
     let directory = match &archive.tree().list("").map_err(SourceError::content)?[..] {
         [(name, _)] => archive.directory(name),
         _ => None,

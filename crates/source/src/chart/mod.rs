@@ -4,7 +4,8 @@
 
 mod draft;
 mod error;
-mod ignore;
+#[cfg(test)]
+mod ignore_tests;
 mod index;
 mod metadata;
 mod package;
@@ -45,6 +46,11 @@ pub struct Chart {
     pub packaged: bool,
     /// Held so that the next one who needs them finds them.
     _parts: Vec<Held<Chart>>,
+}
+
+/// The files of a chart's unpacked archive, with `Chart.yaml` at the root.
+pub fn root_of(archive: &Files) -> Result<Files, SourceError> {
+    draft::only_directory(archive)
 }
 
 /// Clones share their work.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gix::ObjectId;
 
 use crate::SourceError;
-use crate::request::Target;
+use crate::request::{Target, checked};
 use crate::semver::{Range, Version};
 use crate::transport::Transport;
 
@@ -82,6 +82,23 @@ impl Refs {
             Target::Branch(name) => (self.short(&[BRANCHES], name), format!("branch '{name}'")),
             Target::Tag(name) => (self.short(&[TAGS], name), format!("tag '{name}'")),
             Target::Name(name) => (self.get(unpeeled(name), name), format!("ref '{name}'")),
+            Target::Revision {
+                name,
+                range,
+                prefix,
+            } => {
+                let tags = self.0.keys().filter_map(|name| name.strip_prefix(TAGS));
+                let versions = tags.filter_map(|tag| tag.strip_prefix(prefix));
+                let found = match range.as_ref().and_then(|range| range.highest(versions)) {
+                    Some(version) => self.short(&[TAGS], &format!("{prefix}{version}")),
+                    None => self.short(&["", BRANCHES, TAGS], name),
+                };
+                let what = match range {
+                    Some(_) => "tag in the range",
+                    None => "branch or tag",
+                };
+                (found, format!("{what} '{name}'"))
+            }
             // The order in which `git fetch` tries them, and so kustomize.
             Target::Any(name) => (
                 self.short(&["", "refs/", TAGS, BRANCHES], name),
@@ -148,6 +165,11 @@ impl Refs {
             Target::Name(name) if !name.starts_with("refs/") => {
                 "; give the full name, such as refs/heads/main"
             }
+            Target::Revision { name, .. }
+                if name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
+            {
+                "; of a commit, give all 40 hex digits"
+            }
             _ => "",
         }
     }
@@ -166,7 +188,16 @@ fn patterns(target: &Target) -> Vec<String> {
         // `main` is only for the hint.
         Target::Branch(name) if name == "master" => [both(name), both("main")].concat(),
         Target::Branch(name) | Target::Tag(name) => both(name),
-        Target::Any(name) if name == "HEAD" || name.starts_with("refs/") => vec![name.clone()],
+        Target::Any(name) | Target::Revision { name, .. }
+            if name == "HEAD" || name.starts_with("refs/") =>
+        {
+            vec![name.clone()]
+        }
+        Target::Revision { name, range, .. } => {
+            let named = checked("revision", name).map(|name| both(&name));
+            let tags = range.as_ref().map(|_| format!("{TAGS}*"));
+            named.into_iter().flatten().chain(tags).collect()
+        }
         Target::Any(name) if name.contains('/') => {
             [both(name), vec![format!("refs/{name}")]].concat()
         }

@@ -74,6 +74,9 @@ pub(super) fn configure(
     if authorization.is_some() || fields.client_certificate.is_some() {
         git.config("http.followRedirects", "false");
     }
+    if fields.trusts_any_server {
+        git.config("http.sslVerify", "false");
+    }
     if let Some(ca) = &fields.ca {
         git.file("GIT_SSL_CAINFO", &format!("{ca}\n{}", system_bundle()))?;
     }
@@ -183,6 +186,7 @@ pub(crate) fn client_builder(
     let mut builder = Client::builder()
         .user_agent(agent)
         .redirect(redirects)
+        .tls_danger_accept_invalid_certs(fields.trusts_any_server)
         .timeout(deadline);
     if let Some(ca) = &fields.ca {
         let certificates = Certificate::from_pem_bundle(ca.as_bytes());

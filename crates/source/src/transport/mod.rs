@@ -47,7 +47,9 @@ impl Transport {
         match &url {
             _ if fields.ambient => {}
             GitUrl::Ssh(_) if fields.identity.is_none() => return lacks("identity"),
-            GitUrl::Ssh(_) if fields.known_hosts.is_none() => return lacks("known_hosts"),
+            GitUrl::Ssh(_) if fields.known_hosts.is_none() && !fields.trusts_any_server => {
+                return lacks("known_hosts");
+            }
             GitUrl::Http(_) if fields.password.is_some() && fields.username.is_none() => {
                 let other_way = fields.bearer_token.is_some() || fields.github_app.is_some();
                 if !other_way {

@@ -15,7 +15,7 @@ use crate::url::{GitUrl, SshUrl};
 /// Git gives this to a shell, so it is constant: all that varies comes in variables.
 const COMMAND: &str = r#"exec ssh -F /dev/null -i "$HAWSER_IDENTITY" \
     -o "UserKnownHostsFile=\"$HAWSER_KNOWN_HOSTS\"" -o GlobalKnownHostsFile=/dev/null \
-    -o StrictHostKeyChecking=yes -o UpdateHostKeys=no -o CheckHostIP=no \
+    -o "StrictHostKeyChecking=$HAWSER_CHECKING" -o UpdateHostKeys=no -o CheckHostIP=no \
     -o IdentitiesOnly=yes -o IdentityAgent=none -o PreferredAuthentications=publickey \
     -o NumberOfPasswordPrompts=1 -o LogLevel=ERROR"#;
 const THROUGH_TUNNEL: &str =
@@ -29,12 +29,17 @@ pub(super) async fn configure(
     fields: &Fields,
 ) -> Result<String, SourceError> {
     git.env("GIT_ALLOW_PROTOCOL", "ssh");
-    let (Some(identity), Some(known_hosts)) = (&fields.identity, &fields.known_hosts) else {
+    let (known_hosts, checking) = match fields.trusts_any_server {
+        true => (Some("\n"), "no"),
+        false => (fields.known_hosts.as_deref(), "yes"),
+    };
+    let (Some(identity), Some(known_hosts)) = (&fields.identity, known_hosts) else {
         never_prompt(git);
         return Ok(GitUrl::Ssh(url.clone()).to_string());
     };
     git.file("HAWSER_IDENTITY", identity)?;
     git.file("HAWSER_KNOWN_HOSTS", known_hosts)?;
+    git.env("HAWSER_CHECKING", checking);
     git.env("SSH_ASKPASS_REQUIRE", "force");
     match &fields.password {
         Some(passphrase) => {

@@ -156,6 +156,7 @@ fn recipe(
 ) -> Recipe {
     let common = spec.common_metadata.clone().unwrap_or_default();
     Recipe {
+        application: None,
         path: spec.path.clone().unwrap_or_default(),
         overlay: Overlay {
             namespace: filled(&spec.target_namespace).map(str::to_owned),

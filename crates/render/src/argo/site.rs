@@ -1,0 +1,362 @@
+//! One source as its tool sees it: its files, its options with their overrides, and its variables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use api::argo::{Directory, Helm, Kustomize, Source};
+use manifest::tree::{self, Entry};
+use manifest::yaml::load_json_leniently;
+use manifest::{Diagnostic, Digest, Location, Tree};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Application;
+use crate::read_set::Recorder;
+use crate::scan::{child, has_kustomization};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tool {
+    Directory,
+    Kustomize,
+    Helm,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Directory => "Directory",
+            Self::Kustomize => "Kustomize",
+            Self::Helm => "Helm",
+        }
+    }
+}
+
+pub(super) struct Site<'a> {
+    pub application: &'a Application,
+    pub index: usize,
+    pub inputs: &'a Recorder<'a>,
+    pub tree: Repository<'a>,
+    /// The real path.
+    pub directory: String,
+    pub source: Source,
+    pub tool: Tool,
+}
+
+/// The files of one source. No path or symlink leads from here into another's.
+pub(super) struct Repository<'a> {
+    inputs: &'a Recorder<'a>,
+    mount: String,
+}
+
+impl<'a> Repository<'a> {
+    pub fn of(application: &Application, index: usize, inputs: &'a Recorder<'a>) -> Self {
+        let mount = match application.sources.len() {
+            1 => String::new(),
+            _ => index.to_string(),
+        };
+        Self { inputs, mount }
+    }
+
+    fn mounted(&self, path: &str) -> String {
+        match path {
+            "" => self.mount.clone(),
+            _ => child(&self.mount, path),
+        }
+    }
+
+    /// Follows symlinks. `None` if no file is there.
+    pub fn file(&self, path: &str) -> Result<Option<Arc<[u8]>>, Diagnostic> {
+        match tree::resolve(self, path)? {
+            Some((real, Entry::File)) => self.read(&real).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Tree for Repository<'_> {
+    fn entry(&self, path: &str) -> Result<Option<Entry>, Diagnostic> {
+        self.inputs.entry(&self.mounted(path))
+    }
+
+    fn read(&self, path: &str) -> Result<Arc<[u8]>, Diagnostic> {
+        self.inputs.read(&self.mounted(path))
+    }
+
+    fn list(&self, path: &str) -> Result<Vec<(String, Entry)>, Diagnostic> {
+        self.inputs.list(&self.mounted(path))
+    }
+
+    fn content_id(&self, path: &str) -> Result<Digest, Diagnostic> {
+        self.inputs.content_id(&self.mounted(path))
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn open(
+        application: &'a Application,
+        index: usize,
+        inputs: &'a Recorder<'a>,
+    ) -> Result<Self, Diagnostic> {
+        let mut site = Self {
+            tree: Repository::of(application, index, inputs),
+            directory: String::new(),
+            source: without_empty_options(application.sources[index].clone()),
+            tool: Tool::Directory,
+            application,
+            index,
+            inputs,
+        };
+        let opened = site.find_directory().and_then(|()| {
+            site.take_overrides(".argocd-source.yaml")?;
+            site.take_overrides(&format!(".argocd-source-{}.yaml", application.instance))?;
+            site.choose_tool()
+        });
+        opened.map_err(|error| site.blame(error))?;
+        Ok(site)
+    }
+
+    pub fn blame(&self, diagnostic: Diagnostic) -> Diagnostic {
+        self.application.blame(self.index, diagnostic)
+    }
+
+    pub fn field(&self, name: &str) -> Location {
+        Location::new(format!("{}.{name}", self.application.field(self.index)), 0)
+    }
+
+    fn find_directory(&mut self) -> Result<(), Diagnostic> {
+        let Source {
+            chart,
+            repo_url,
+            path,
+            ..
+        } = &self.source;
+        if !chart.is_empty() && !repo_url.starts_with("oci://") {
+            return Ok(());
+        }
+        let refuse = |cause: &str, hint: &str| {
+            Diagnostic::new(format!("{path}: app path {cause}")).hint(hint)
+        };
+        let from_root = "write it from the root of the repository";
+        if path.starts_with('/') {
+            return Err(refuse("is absolute", "leave out the first /"));
+        }
+        let clean = tree::join("", path).ok_or_else(|| refuse("outside root", from_root))?;
+        self.directory = match tree::resolve(&self.tree, &clean)? {
+            Some((real, Entry::Directory)) => real,
+            Some(_) => return Err(refuse("is not a directory", "name the one that holds it")),
+            None => {
+                return Err(refuse(
+                    "does not exist",
+                    "check its spelling and the revision",
+                ));
+            }
+        };
+        Ok(())
+    }
+
+    fn take_overrides(&mut self, name: &str) -> Result<(), Diagnostic> {
+        let path = child(&self.directory, name);
+        let Some(content) = self.tree.file(&path)? else {
+            return Ok(());
+        };
+        let Some(patch) = load_json_leniently(&content, &path)?.into_iter().next() else {
+            return Ok(());
+        };
+        let refuse = |cause: String| Diagnostic::new(cause).at(patch.origin.clone());
+        if !patch.value.is_object() {
+            return Err(refuse("this is not a map of a source's options".to_owned()));
+        }
+        let mut merged = json!(self.source);
+        merge_patch(&mut merged, &patch.value);
+        let merged = Source::deserialize(&merged).map_err(|error| {
+            // The rest of the message would quote the value.
+            let text = error.to_string();
+            let expected = text.rsplit_once("expected ").map_or("", |(_, what)| what);
+            refuse(format!("an option has the wrong type; expected {expected}"))
+        })?;
+        // Argo CD passes over what it does not know here, and only the tools' options count.
+        let source = &mut self.source;
+        (source.helm, source.kustomize) = (merged.helm, merged.kustomize);
+        (source.directory, source.plugin) = (merged.directory, merged.plugin);
+        check_tools(source, "").map_err(refuse)
+    }
+
+    fn choose_tool(&mut self) -> Result<(), Diagnostic> {
+        let (source, settings) = (&self.source, &self.application.settings);
+        let (helm, kustomize) = (!settings.without_helm, !settings.without_kustomize);
+        let is_open =
+            source.helm.is_none() && source.kustomize.is_none() && source.directory.is_none();
+        let has_chart = || {
+            let entry = self.tree.entry(&child(&self.directory, "Chart.yaml"))?;
+            Ok::<_, Diagnostic>(entry.is_some_and(|entry| entry != Entry::Directory))
+        };
+        self.tool = if kustomize
+            && (source.kustomize.is_some()
+                || (is_open && has_kustomization(&self.tree, &self.directory)?))
+        {
+            Tool::Kustomize
+        } else if helm && (source.helm.is_some() || (is_open && has_chart()?)) {
+            Tool::Helm
+        } else {
+            Tool::Directory
+        };
+        Ok(())
+    }
+
+    /// Fills in the build environment. As in a shell, an unknown variable is empty; `$$` is a `$`.
+    pub fn expand(&self, text: &str) -> String {
+        expand(text, |name| self.variable(name))
+    }
+
+    fn variable(&self, name: &str) -> String {
+        let revision = |length: usize| {
+            let mut all = self.inputs.revision().split(',');
+            all.nth(self.index)
+                .unwrap_or_default()
+                .chars()
+                .take(length)
+                .collect()
+        };
+        match name.strip_prefix("ARGOCD_APP_").unwrap_or_default() {
+            "NAME" => self.application.instance.clone(),
+            "NAMESPACE" => self.application.namespace.clone(),
+            "PROJECT_NAME" => self.application.project.clone(),
+            "REVISION" => revision(usize::MAX),
+            "REVISION_SHORT" => revision(7),
+            "REVISION_SHORT_8" => revision(8),
+            "SOURCE_REPO_URL" => self.source.repo_url.clone(),
+            "SOURCE_PATH" => self.source.path.clone(),
+            "SOURCE_TARGET_REVISION" => self.source.target_revision.clone(),
+            _ => String::new(),
+        }
+    }
+}
+
+/// By the rules of Go's `os.Expand`.
+fn expand(text: &str, variable: impl Fn(&str) -> String) -> String {
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('$') {
+        out.push_str(before);
+        let is_special = |next: char| next.is_ascii_digit() || "*#$@!?-".contains(next);
+        let is_letter = |next: char| next.is_ascii_alphanumeric() || next == '_';
+        let name;
+        (name, rest) = match after.strip_prefix('{') {
+            Some(braced) => braced.split_once('}').unwrap_or(("", braced)),
+            None if after.starts_with(is_special) => after.split_at(1),
+            None if !after.starts_with(is_letter) => ("$", after),
+            None => after.split_at(after.find(|next| !is_letter(next)).unwrap_or(after.len())),
+        };
+        match name {
+            "$" => out.push('$'),
+            name => out.push_str(&variable(name)),
+        }
+    }
+    out + rest
+}
+
+/// RFC 7386.
+fn merge_patch(target: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else {
+        return target.clone_from(patch);
+    };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (key, change) in changes {
+        match (change, target.as_object_mut()) {
+            (Value::Null, Some(fields)) => drop(fields.shift_remove(key)),
+            _ => merge_patch(&mut target[key], change),
+        }
+    }
+}
+
+/// Options that say nothing do not choose a tool.
+fn without_empty_options(mut source: Source) -> Source {
+    source.helm.take_if(|helm| *helm == Helm::default());
+    source.directory.take_if(|it| *it == Directory::default());
+    source.plugin.take_if(|it| *it == Default::default());
+    source.kustomize.take_if(|kustomize| {
+        let switches = Kustomize {
+            force_common_labels: kustomize.force_common_labels,
+            label_without_selector: kustomize.label_without_selector,
+            label_include_templates: kustomize.label_include_templates,
+            force_common_annotations: kustomize.force_common_annotations,
+            common_annotations_envsubst: kustomize.common_annotations_envsubst,
+            ..Kustomize::default()
+        };
+        *kustomize == switches
+    });
+    source
+}
+
+/// Refuses options that we lack or that exclude each other. `field` is where the source is.
+pub fn check_source(source: &Source, field: &str) -> Result<(), String> {
+    let none = BTreeMap::new();
+    for (within, unknown) in [
+        ("", Some(&source.unknown)),
+        ("helm.", source.helm.as_ref().map(|it| &it.unknown)),
+        (
+            "kustomize.",
+            source.kustomize.as_ref().map(|it| &it.unknown),
+        ),
+        (
+            "directory.",
+            source.directory.as_ref().map(|it| &it.unknown),
+        ),
+    ] {
+        if let Some(name) = unknown.unwrap_or(&none).keys().next() {
+            return Err(lacking(
+                &format!("{field}.{within}{name}"),
+                "remove it to go on",
+            ));
+        }
+    }
+    // An empty one asks for a plugin to be discovered.
+    let mut checked = without_empty_options(source.clone());
+    checked.plugin.clone_from(&source.plugin);
+    check_tools(&checked, &format!("{field}."))
+}
+
+fn check_tools(source: &Source, within: &str) -> Result<(), String> {
+    if source.plugin.is_some() {
+        let advice = "config management plugins are not run, so commit what the plugin renders";
+        return Err(lacking(&format!("{within}plugin"), advice));
+    }
+    if (source.kustomize.as_ref()).is_some_and(|it| !it.version.is_empty()) {
+        let advice = "remove it to build as kustomize 5.8.1 does";
+        return Err(lacking(&format!("{within}kustomize.version"), advice));
+    }
+    let tools = [
+        source.kustomize.as_ref().map(|_| "kustomize"),
+        source.helm.as_ref().map(|_| "helm"),
+        source.directory.as_ref().map(|_| "directory"),
+    ];
+    match tools.into_iter().flatten().collect::<Vec<_>>()[..] {
+        [first, second, ..] => Err(format!(
+            "multiple application sources defined: {within}{first} and {within}{second}; keep one"
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn lacking(field: &str, advice: &str) -> String {
+    format!("this version of hawser does not support {field}; {advice}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_expand_as_in_go() {
+        for (text, want) in [
+            ("a$B-${C}d", "a<B>-<C>d"),
+            ("$$B $$$B", "$B $<B>"),
+            ("$2y$10", "<2>y<1>0"),
+            ("5$ $é $", "5$ $é $"),
+            ("${B", "<>B"),
+        ] {
+            assert_eq!(expand(text, |name| format!("<{name}>")), want);
+        }
+    }
+}
