@@ -22,9 +22,10 @@ pub const DEPENDS_ON: &str = "hawser.dev/depends-on";
 pub const FORCE_UNLOCK: &str = "hawser.dev/force-unlock";
 
 /// Each kind of unit: its group, its name, and whether it is namespaced.
-const UNIT_KINDS: [(&str, &str, bool); 6] = [
+const UNIT_KINDS: [(&str, &str, bool); 7] = [
     (KUSTOMIZE_GROUP, "Kustomization", true),
     (HELM_GROUP, "HelmRelease", true),
+    (crate::argo::names::GROUP, "Application", true),
     (INFRA_GROUP, "Terraform", true),
     (CLUSTER_GROUP, "Workspace", false),
     (NAMESPACED_GROUP, "Workspace", true),

@@ -11,16 +11,14 @@ use render::{Fetched, Remote};
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::task::JoinHandle;
 
-use crate::cluster::{Api, Discovery};
+use crate::cluster::Api;
 use crate::desired::Screen;
+use crate::destination::Cluster;
 use crate::graph::{Graph, SourceState};
 use crate::guard::{self, Guard};
-use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
-use crate::helm::storage::Storage;
 use crate::helm::{self, Runner};
 use crate::history::{self, History, Retention};
-use crate::live::{ConfigWatch, Interests, LiveView};
-use crate::marks::OWN_PREFIX;
+use crate::live::ConfigWatch;
 use crate::report::{Change, Ledger, Report, Stored};
 use crate::terraform;
 use crate::unit::{Conventions, Unit};
@@ -84,14 +82,15 @@ pub(crate) enum Life {
 }
 
 pub(crate) struct Shared {
+    /// Of the cluster that holds the units, as `local` is.
     pub api: Api,
-    pub discovery: Discovery,
-    pub live: LiveView,
+    pub local: Arc<Cluster>,
+    /// The other clusters, until the engine starts.
+    unstarted: Mutex<Option<Vec<Arc<Cluster>>>>,
     pub graph: Mutex<Graph>,
     pub guard: Guard,
     pub renderer: render::Renderer,
     pub helm: Option<Runner>,
-    pub releases: Storage,
     pub history: History,
     /// Or why nothing may run.
     pub terraform: Result<terraform::Driver, String>,
@@ -108,6 +107,13 @@ pub(crate) struct Shared {
     pub events: broadcast::Sender<Event>,
 }
 
+impl Shared {
+    /// Where the unit's objects are.
+    pub fn cluster_of<'a>(&'a self, unit: &'a Unit) -> &'a Arc<Cluster> {
+        unit.cluster.as_ref().unwrap_or(&self.local)
+    }
+}
+
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
@@ -115,28 +121,13 @@ impl Engine {
     pub fn new(client: kube::Client, mut options: Options) -> Self {
         options.screens.insert(0, Arc::new(guard::screen));
         let api = Api::new(client);
-        let mut interests = Interests {
-            // The name's key is the beginning of the namespace's too.
-            mark_prefixes: vec![OWN_PREFIX, RESOURCE_POLICY, RELEASE_NAME],
-            ..Interests::default()
-        };
-        for conventions in &options.conventions {
-            interests.field_managers.push(conventions.field_manager);
-            interests.delegates.extend(&conventions.delegates);
-            interests.mark_prefixes.push(conventions.mark_prefix);
-            interests.mark_prefixes.extend(&conventions.leftover_labels);
-            interests
-                .mark_prefixes
-                .extend(&conventions.leftover_annotations);
-        }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let life = watch::Sender::new(Life::Loading);
         Self(Arc::new(Shared {
             helm: options.helm.clone().map(Runner::new),
             terraform: terraform::Driver::new(&options.terraform),
-            releases: Storage::new(api.clone(), life.subscribe()),
-            discovery: Discovery::new(api.clone()),
-            live: LiveView::new(api.clone(), interests),
+            local: Arc::new(Cluster::new(api.clone(), &options, life.subscribe())),
+            unstarted: Mutex::new(Some(Vec::new())),
             api,
             graph: Mutex::default(),
             guard: Guard::default(),
@@ -159,6 +150,17 @@ impl Engine {
         &self.0.api
     }
 
+    /// Another cluster for units to deliver to. All units that share it share its watches.
+    pub fn connect(&self, client: kube::Client, name: &str) -> Arc<Cluster> {
+        let (api, life) = (Api::new(client).named(name), self.0.life.subscribe());
+        let cluster = Arc::new(Cluster::new(api, &self.0.options, life));
+        match &mut *self.0.unstarted.lock() {
+            Some(waiting) => waiting.push(cluster.clone()),
+            None => cluster.live.start(),
+        }
+        cluster
+    }
+
     pub fn namespace(&self) -> Option<&str> {
         self.0.options.namespace.as_deref()
     }
@@ -167,7 +169,8 @@ impl Engine {
     /// could not know what the others own.
     pub async fn start(&self) {
         let _ = tokio::time::timeout(STARTUP_PATIENCE, self.0.loading.zero()).await;
-        self.0.live.start();
+        let others = self.0.unstarted.lock().take().unwrap_or_default();
+        (others.iter().chain([&self.0.local])).for_each(|cluster| cluster.live.start());
         tokio::spawn(history::keep(self.0.clone()));
         guard::start(&self.0).await;
         self.0.life.send_replace(Life::Running);
@@ -219,7 +222,7 @@ impl Engine {
 
     /// Follows a Secret or ConfigMap, and notifies `waker` when it changes.
     pub fn watch_config(&self, id: &ObjectId, waker: &Arc<Notify>) -> ConfigWatch {
-        self.0.live.watch_config(id, waker)
+        self.0.local.live.watch_config(id, waker)
     }
 
     /// Makes every unit try at once what it would otherwise try again later.
@@ -254,6 +257,11 @@ pub struct UnitHandle {
 impl UnitHandle {
     pub fn update(&self, unit: Unit) {
         self.shared.graph.lock().update(Arc::new(unit));
+    }
+
+    /// For a resource whose generation moves with its status: the spec is still the same.
+    pub fn confirm_generation(&self, generation: i64) {
+        (self.shared.graph.lock()).confirm_generation(&self.id, generation);
     }
 }
 

@@ -4,7 +4,9 @@
 //! that keeps the cluster equal to its render and hands [`Report`]s back through a [`Ledger`].
 
 pub mod cluster;
+mod crossplane;
 mod desired;
+mod destination;
 mod driver;
 mod engine;
 pub mod expression;
@@ -18,20 +20,22 @@ mod live;
 mod marks;
 mod plan;
 mod report;
+pub mod sync;
 pub mod terraform;
 mod unit;
 mod worker;
 
 pub use desired::{Screen, Screened};
+pub use destination::Cluster;
 pub use engine::{Engine, Event, Fetcher, Options, UnitHandle, UnitState};
 pub use graph::{BROKEN_PEER, Revision, SourceState};
 pub use live::ConfigWatch;
-pub use marks::{Pause, SUSPENDED_UNTIL, Switch};
+pub use marks::{Marks, Pause, SUSPENDED_UNTIL, Switch};
 pub use report::{
     Change, Delivery, Inventory, Ledger, Notice, Outcome, Phase, Report, SaveError, Stored, Topic,
     Verb, summarize,
 };
 pub use unit::{
-    Conventions, Gate, HealthRule, Ignore, KindRule, Place, Policy, Stall, Takeover, Teardown,
-    Unit, Wait, Work,
+    Cascade, Conventions, Gate, HealthRule, Ignore, KindRule, Place, Policy, Stall, Takeover,
+    Teardown, Unit, Wait, Work,
 };

@@ -6,12 +6,15 @@ use serde_json::Value;
 /// Set by `hawser suspend` to a time, or to `indefinitely`.
 pub const SUSPENDED_UNTIL: &str = "hawser.dev/suspended-until";
 pub(crate) const OWN_PREFIX: &str = "hawser.dev/";
-/// Longer values are no switch or owner name, and some hold a copy of the whole object.
-const MAX_VALUE: usize = 320;
+/// Holds a copy of the whole object, so only its presence is kept.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Longer values are no switch or owner name.
+const MAX_VALUE: usize = 1024;
 
 type Pairs = Vec<(Box<str>, Box<str>)>;
 
-/// A label or annotation that switches a behaviour on. The value matches in any case.
+/// A label or annotation that switches a behaviour on. The value matches in any case, and one
+/// of the form `Name=value` also as an entry of a list with commas.
 #[derive(Clone, Debug)]
 pub struct Switch {
     pub key: &'static str,
@@ -31,7 +34,8 @@ impl Marks {
             let all = object["metadata"][field].as_object().into_iter().flatten();
             all.filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)))
                 .map(|(key, value)| {
-                    let value = value.as_str().filter(|text| text.len() <= MAX_VALUE);
+                    let value = (value.as_str())
+                        .filter(|text| text.len() <= MAX_VALUE && key != LAST_APPLIED);
                     (key.as_str().into(), value.unwrap_or_default().into())
                 })
                 .collect()
@@ -62,7 +66,8 @@ impl Marks {
             values
                 .into_iter()
                 .flatten()
-                .any(|value| value.eq_ignore_ascii_case(switch.value))
+                .flat_map(|value| value.split(|c| c == ',' && switch.value.contains('=')))
+                .any(|value| value.trim().eq_ignore_ascii_case(switch.value))
         })
     }
 

@@ -128,7 +128,7 @@ pub fn decide(facts: &Facts<'_>, unit: &Unit, now: Timestamp) -> Decision {
     let takes_over = (facts.full_round || !restores)
         && !unit.is_release()
         && !switched(&conventions.merge)
-        && has_fields_to_take_over(seen, unit);
+        && has_fields_to_take_over(&object.id, seen, unit);
     let untouched = applied.is_some_and(|then| then.uid == seen.uid && then.stamp == seen.stamp);
     match (untouched, restores) {
         (true, true) if !takes_over => Decision::InSync,
@@ -145,9 +145,9 @@ pub fn insists_on(object: &Desired, unit: &Unit) -> bool {
         && !object.marks.has_any(&conventions.create_only)
 }
 
-fn has_fields_to_take_over(seen: &Seen, unit: &Unit) -> bool {
+fn has_fields_to_take_over(id: &ObjectId, seen: &Seen, unit: &Unit) -> bool {
     let conventions = &unit.conventions;
-    let adopting = !seen.marks.has_labels(&unit.owner_labels);
+    let adopting = !unit.owns(id, &seen.marks);
     let covered = |manager| {
         conventions
             .takeovers
@@ -172,6 +172,7 @@ pub struct Plan<'a> {
 }
 
 pub struct Stage<'a> {
+    pub wave: i32,
     pub number: i32,
     pub steps: Vec<Step<'a>>,
     /// These must be healthy before a later stage changes anything.
@@ -189,9 +190,13 @@ impl<'a> Plan<'a> {
     pub fn of(decisions: impl Iterator<Item = (&'a Desired, &'a Decision)>) -> Self {
         let mut stages: Vec<Stage<'a>> = Vec::new();
         for (object, decision) in decisions {
-            let number = object.place.stage;
-            if stages.last().is_none_or(|stage| stage.number != number) {
+            let (wave, number) = (object.wave, object.place.stage);
+            if stages
+                .last()
+                .is_none_or(|it| (it.wave, it.number) != (wave, number))
+            {
                 stages.push(Stage {
+                    wave,
                     number,
                     steps: Vec::new(),
                     barrier: Vec::new(),

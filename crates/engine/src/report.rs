@@ -36,6 +36,8 @@ pub struct Report {
     pub release: Option<Box<Record>>,
     /// Present if the unit is a Terraform workspace, once its record has been read.
     pub terraform: Option<Box<crate::terraform::Record>>,
+    /// Present if the unit syncs by operations.
+    pub sync: Option<Box<crate::sync::State>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +59,8 @@ pub enum Outcome {
     Applying(String),
     AwaitingHealth(String),
     AwaitingDependency(String),
+    /// Objects differ from the render, and stay so until an operation begins.
+    OutOfSync(String),
     Failed(Phase, String),
     /// The guard holds a step, and the rest cannot go ahead without it.
     Held(String),
@@ -106,6 +110,7 @@ impl fmt::Display for Outcome {
             Self::Applying(message)
             | Self::AwaitingHealth(message)
             | Self::AwaitingDependency(message)
+            | Self::OutOfSync(message)
             | Self::Failed(_, message)
             | Self::Held(message)
             | Self::Stalled { message, .. }
@@ -175,6 +180,7 @@ pub struct Stored {
     /// A broken unit was holding a prune.
     pub prune_held: bool,
     pub release: Record,
+    pub operation: Option<Box<crate::sync::Operation>>,
     pub troubles: Troubles,
 }
 

@@ -7,10 +7,13 @@ use manifest::{Digest, GroupKind, ObjectId};
 use render::Recipe;
 use serde_json::Value;
 
+use crate::cluster::Detail;
+use crate::destination::Cluster;
 use crate::health::Health;
 use crate::helm::Release;
-use crate::live::Manager;
-use crate::marks::{Pause, Switch};
+use crate::live::{Manager, watch_detail};
+use crate::marks::{Marks, Pause, Switch};
+use crate::sync::{Syncing, Treatment, Wishes};
 use crate::terraform::Workspace;
 
 #[derive(Clone)]
@@ -26,7 +29,15 @@ pub struct Unit {
     pub owner_labels: Vec<(String, String)>,
     /// Its own id, if it has no source.
     pub source: ObjectId,
+    /// With any, the unit sees its sources as one [`manifest::tree::Mounted`].
+    pub more_sources: Vec<ObjectId>,
     pub work: Work,
+    /// Names the cluster that the objects are in. Empty for the one that holds the resource.
+    pub site: Arc<str>,
+    /// The way to another site. A unit that has none must stall with its target unknown.
+    pub cluster: Option<Arc<Cluster>>,
+    /// Without it, the unit applies each change and undoes all drift as they come.
+    pub syncing: Option<Arc<Syncing>>,
     /// For namespaced objects that name none. Without it they are refused.
     pub default_namespace: Option<Arc<str>>,
     /// The user to impersonate for every request about the unit's objects.
@@ -56,6 +67,32 @@ pub enum Work {
 }
 
 impl Unit {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &ObjectId> {
+        std::iter::once(&self.source).chain(&self.more_sources)
+    }
+
+    /// Its objects are in the cluster that holds the units, and so may be units themselves.
+    pub(crate) fn is_local(&self) -> bool {
+        self.site.is_empty()
+    }
+
+    pub(crate) fn treatment(&self) -> Option<&dyn Treatment> {
+        self.syncing.as_ref().map(|syncing| &*syncing.treatment)
+    }
+
+    pub(crate) fn treatment_id(&self) -> Option<Digest> {
+        self.treatment().map(Treatment::id)
+    }
+
+    pub(crate) fn wishes(&self, marks: &Marks) -> Wishes {
+        (self.treatment().map(|it| it.wishes(marks))).unwrap_or_default()
+    }
+
+    /// Whether a live object with these marks says that it is the unit's.
+    pub(crate) fn owns(&self, id: &ObjectId, marks: &Marks) -> bool {
+        marks.has_labels(&self.owner_labels) && self.treatment().is_none_or(|it| it.owns(id, marks))
+    }
+
     /// Helm applies its objects, and we only hold them to what Helm stored.
     pub(crate) fn is_release(&self) -> bool {
         matches!(self.work, Work::Release(_))
@@ -78,24 +115,37 @@ pub struct Policy {
     /// Recreate an object when an immutable field changes.
     pub force: bool,
     pub teardown: Teardown,
+    pub cascade: Cascade,
     /// The teardown also waits for staying units of its kind and namespace that need it.
     pub outlives_dependants: bool,
     pub wait: Wait,
     pub health_rules: Vec<KindRule>,
+    pub general_health_rule: Option<Arc<dyn HealthRule>>,
     /// Fail as soon as an awaited object has failed, and not only at the timeout.
     pub fail_fast: bool,
 }
 
 impl Policy {
-    /// A rule for the kind wins over one for its whole group.
+    /// A rule for the kind wins over one for its whole group, and that over one for all.
     pub(crate) fn health_rule(&self, kind: &GroupKind) -> Option<&Arc<dyn HealthRule>> {
         let rules = self.health_rules.iter().filter(|rule| {
             rule.kind == *kind || (rule.kind.kind.is_empty() && rule.kind.group == kind.group)
         });
-        rules
-            .max_by_key(|rule| rule.kind.kind.len())
-            .map(|rule| &rule.rule)
+        let general =
+            (self.general_health_rule.as_ref()).filter(|_| watch_detail(kind) == Detail::Full);
+        let special = rules.max_by_key(|rule| rule.kind.kind.len());
+        special.map(|rule| &rule.rule).or(general)
     }
+}
+
+/// What a prune or a teardown does about the objects that an object owns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cascade {
+    #[default]
+    Background,
+    /// The object stays until they are gone.
+    Foreground,
+    Orphan,
 }
 
 /// Judges an object in place of the built-in rules. It runs on each change, before the live view
@@ -197,8 +247,8 @@ pub struct Conventions {
     pub unit_kinds: Vec<GroupKind>,
     /// The names of the dialect's CRDs. Deleting one would tear down every unit.
     pub own_crds: Vec<String>,
-    /// Covers the keys of the owner labels and of all switches.
-    pub mark_prefix: &'static str,
+    /// They cover the keys of the owner's marks and of all switches. The first is the dialect's own.
+    pub mark_prefixes: Vec<&'static str>,
     /// Neither applied nor pruned.
     pub ignore: Vec<Switch>,
     /// Never pruned.
@@ -230,7 +280,7 @@ pub(crate) mod sample {
             delegates: Vec::new(),
             unit_kinds: vec![GroupKind::new("", "Unit")],
             own_crds: Vec::new(),
-            mark_prefix: "test/",
+            mark_prefixes: vec!["test/"],
             ignore: switch("test/ignore"),
             keep: switch("test/keep"),
             create_only: switch("test/create-only"),
@@ -257,6 +307,10 @@ pub(crate) mod sample {
             conventions: Arc::new(conventions),
             owner_labels: vec![("test/owner".into(), name.into())],
             source: id("Source", "git"),
+            more_sources: Vec::new(),
+            site: "".into(),
+            cluster: None,
+            syncing: None,
             work: Work::Objects(Arc::default()),
             default_namespace: None,
             acting_as: None,

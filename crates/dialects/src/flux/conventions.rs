@@ -64,7 +64,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
         unit_kinds: vec![Kustomizations::resource().kind],
         delegates: Vec::new(),
         own_crds: super::peer::own_crds().to_vec(),
-        mark_prefix: "kustomize.toolkit.fluxcd.io/",
+        mark_prefixes: vec!["kustomize.toolkit.fluxcd.io/"],
         ignore: vec![switch(RECONCILE, DISABLED), switch(SSA, "Ignore")],
         keep: vec![switch(PRUNE, DISABLED)],
         create_only: vec![switch(SSA, "IfNotPresent")],

@@ -60,7 +60,7 @@ pub(crate) fn conventions(settings: &Settings) -> Conventions {
         delegates: Vec::new(),
         unit_kinds,
         own_crds: Vec::new(),
-        mark_prefix: "hawser.dev/",
+        mark_prefixes: vec!["hawser.dev/"],
         ignore: Vec::new(),
         keep: Vec::new(),
         create_only: Vec::new(),

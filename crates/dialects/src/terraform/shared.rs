@@ -192,6 +192,7 @@ pub mod sample {
             inventory: Arc::default(),
             notices: Vec::new(),
             release: None,
+            sync: None,
             terraform: Some(Box::new(record)),
         }
     }

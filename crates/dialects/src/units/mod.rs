@@ -92,7 +92,11 @@ pub fn bare(id: &ObjectId, object: &Value, conventions: &Arc<Conventions>, work:
         conventions: conventions.clone(),
         owner_labels: Vec::new(),
         source: id.clone(),
+        more_sources: Vec::new(),
         work,
+        site: Arc::default(),
+        cluster: None,
+        syncing: None,
         default_namespace: None,
         acting_as: None,
         stall: needs.as_ref().err().map(|message| Stall {

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::requests::{Api, ApiError, escape};
+use crate::health::{crossplane, items};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
@@ -25,6 +26,8 @@ pub struct Resource {
     pub version: Arc<str>,
     pub plural: Arc<str>,
     pub namespaced: bool,
+    /// Its categories say that it is a claim, a composite or a managed resource of Crossplane's.
+    pub by_crossplane: bool,
 }
 
 impl Resource {
@@ -33,7 +36,7 @@ impl Resource {
             kind,
             version: version.into(),
             plural: plural.into(),
-            namespaced: true,
+            namespaced: true, by_crossplane: false,
         }
     }
 
@@ -179,8 +182,10 @@ impl Discovery {
 fn resources_in(listing: &Value, group: &str, version: &str) -> Vec<Arc<Resource>> {
     let resource = |entry: &Value| {
         let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
-        Some(Arc::new(Resource {
-            kind: GroupKind::new(group, entry["kind"].as_str()?),
+        let kind = GroupKind::new(group, entry["kind"].as_str()?);
+        // A Workspace has the categories too, but must equal the resource that its dialect names.
+        let is_ours = api::terraform::names::is_unit(&kind);
+        Some(Arc::new(Resource { by_crossplane: !is_ours && is_by_crossplane(entry), kind,
             version: version.into(),
             plural: plural.into(),
             namespaced: entry["namespaced"].as_bool()?,
@@ -192,6 +197,10 @@ fn resources_in(listing: &Value, group: &str, version: &str) -> Vec<Arc<Resource
         .flatten()
         .filter_map(resource)
         .collect()
+}
+
+fn is_by_crossplane(entry: &Value) -> bool {
+    crossplane::is_resource_kind(|name| items(&entry["categories"]).any(|it| it == name))
 }
 
 /// The preferred version comes first. One whose server does not answer is left out.
@@ -214,7 +223,7 @@ fn deletable_in(group: &Value) -> Vec<Resource> {
                         &text(&entry["responseKind"]["kind"]),
                     ),
                     version: text(&version["version"]),
-                    namespaced: entry["scope"] == "Namespaced",
+                    namespaced: entry["scope"] == "Namespaced", by_crossplane: is_by_crossplane(entry),
                     plural,
                 });
             }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::guard::Permit;
+use crate::unit::Cascade;
 
 /// Longer than the slowest admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(45);
@@ -92,6 +93,8 @@ pub struct Api {
     client: kube::Client,
     in_flight: Arc<Semaphore>,
     acting_as: Option<Arc<str>>,
+    /// Set for any cluster but the one that holds the units.
+    name: Option<Arc<str>>,
 }
 
 impl Api {
@@ -100,7 +103,23 @@ impl Api {
             client,
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             acting_as: None,
+            name: None,
         }
+    }
+
+    /// Errors that are about the cluster, and not about one object, will name it.
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
+    }
+
+    fn locate(&self, mut error: ApiError) -> ApiError {
+        if let Some(name) = self.name.as_ref().filter(|_| matches!(error.code, 0 | 401)) {
+            error.message = format!("cluster '{name}': {}", error.message);
+        }
+        error
     }
 
     #[must_use]
@@ -156,7 +175,11 @@ impl Api {
         let options = json!({
             "apiVersion": "v1",
             "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+            "propagationPolicy": match permit.cascade() {
+                Cascade::Background => "Background",
+                Cascade::Foreground => "Foreground",
+                Cascade::Orphan => "Orphan",
+            },
             "preconditions": {"uid": permit.uid(), "resourceVersion": permit.version()},
         });
         let request = self
@@ -215,7 +238,8 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<bytes::Bytes, ApiError> {
         let _turn = self.in_flight.acquire().await;
-        within_deadline(async { collect(self.send(request, body).await?).await }).await
+        let answer = within_deadline(async { collect(self.send(request, body).await?).await });
+        answer.await.map_err(|error| self.locate(error))
     }
 
     async fn send(

@@ -1,5 +1,6 @@
 //! Rendered objects, made ready to send.
 
+mod hooks;
 mod mask;
 mod normalize;
 mod unknown_fields;
@@ -7,6 +8,7 @@ mod unknown_fields;
 use std::fmt;
 use std::sync::Arc;
 
+pub use hooks::Hook;
 use manifest::{Diagnostic, Digest, GroupKind, Hasher, Location, Object, ObjectId};
 pub use mask::{mask, secret_values};
 pub use normalize::is_built_in;
@@ -15,6 +17,7 @@ use serde_json::Value;
 
 use crate::marks::Marks;
 use crate::report::{Notice, Topic};
+use crate::sync::Role;
 use crate::unit::{Place, Unit};
 
 /// Looks at each rendered object before anything else does, and may change it.
@@ -32,6 +35,8 @@ pub struct Desired {
     pub id: ObjectId,
     pub version: Arc<str>,
     pub origin: Location,
+    pub wave: i32,
+    /// Within the wave.
     pub place: Place,
     pub marks: Marks,
     /// Leaves out the owner labels, so that the same object in two units has one digest.
@@ -61,6 +66,7 @@ impl fmt::Display for Desired {
 pub struct Prepared {
     /// In the order of applying.
     pub objects: Vec<Desired>,
+    pub hooks: Vec<Hook>,
     /// Never applied and never pruned.
     pub skipped: Vec<ObjectId>,
     pub notices: Vec<Notice>,
@@ -82,10 +88,32 @@ pub fn prepare(
         .collect::<Result<_, _>>()
         .map_err(|error| error.about("an ignore rule"))?;
     'objects: for Object { mut value, origin } in rendered {
+        let role = match unit.treatment() {
+            Some(it) => {
+                it.wishes(&Marks::of(&value, &unit.conventions.mark_prefixes))
+                    .role
+            }
+            None => Role::Object,
+        };
+        let stem = value["metadata"]["generateName"].clone();
+        let has_generated_name = role != Role::Object
+            && stem.is_string()
+            && value["metadata"]["name"].as_str().is_none_or(str::is_empty);
+        if has_generated_name {
+            value["metadata"]["name"] = stem;
+        }
         let (Some(id), Some(_)) = (ObjectId::of(&value), value["apiVersion"].as_str()) else {
             let message = "an object needs apiVersion, kind and metadata.name, each a string";
             return Err(Diagnostic::new(message).at(origin));
         };
+        if unit.treatment().is_some_and(|it| it.excludes(&id)) {
+            prepared.notices.push(Notice {
+                topic: Topic::Skipped,
+                message: format!("{id}: the settings exclude its kind"),
+            });
+            prepared.skipped.push(id);
+            continue;
+        }
         for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
             let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
             let message = format!("{id}: {reason}");
@@ -106,13 +134,20 @@ pub fn prepare(
         let ignored = rules
             .flat_map(|(rule, _)| rule.pointers.iter().cloned())
             .collect();
-        prepared
-            .objects
-            .push(Desired::new(id, value, origin, unit, secrets.clone()).ignoring(ignored));
+        let object = Desired::new(id, value, origin, unit, secrets.clone()).ignoring(ignored);
+        match role {
+            Role::Object => prepared.objects.push(object),
+            Role::Skipped => prepared.skipped.push(object.id),
+            Role::Hook(rules) => prepared.hooks.push(Hook {
+                template: object,
+                rules,
+                has_generated_name,
+            }),
+        }
     }
-    prepared
-        .objects
-        .sort_by(|a, b| (a.place, &a.id).cmp(&(b.place, &b.id)));
+    crate::crossplane::arrange(&mut prepared.objects);
+    prepared.objects.sort_by(|a, b| a.turn().cmp(&b.turn()));
+    (prepared.hooks).sort_by(|a, b| a.template.turn().cmp(&b.template.turn()));
     Ok(prepared)
 }
 
@@ -130,6 +165,7 @@ impl Desired {
             .as_object_mut()
             .and_then(|v| normalize::normalize(v, &id.kind).err());
         let digest = content_digest(&mut value);
+        let marks = Marks::of(&value, &unit.conventions.mark_prefixes);
         let labels = &mut value["metadata"]["labels"];
         if labels.is_object() || labels.is_null() {
             // A release that we adopted has none until its next upgrade.
@@ -139,10 +175,16 @@ impl Desired {
         } else {
             flaw = Some("metadata.labels must map keys to strings".to_owned());
         }
+        if unit.owner_labels.is_empty() && value["metadata"]["labels"].is_null() {
+            value["metadata"]
+                .as_object_mut()
+                .map(|it| it.shift_remove("labels"));
+        }
         let json = value.to_string().into_bytes().into();
         Self {
+            wave: unit.wishes(&marks).wave,
             place: (unit.conventions.place)(&id.kind),
-            marks: Marks::of(&value, &[unit.conventions.mark_prefix]),
+            marks,
             body: Mutex::new(Body {
                 json,
                 dropped_fields: Vec::new(),
@@ -154,6 +196,27 @@ impl Desired {
             flaw,
             ignored: Vec::new(),
             secrets,
+        }
+    }
+
+    fn turn(&self) -> (i32, Place, &ObjectId) {
+        (self.wave, self.place, &self.id)
+    }
+
+    /// Takes the id that the kind's scope gives it, which a dialect's marks may spell out.
+    pub fn settle_id(&mut self, id: ObjectId, unit: &Unit) {
+        self.id = id;
+        let Some(treatment) = unit.treatment() else {
+            return;
+        };
+        let mut value = self.value();
+        let is_map =
+            |field: &str| matches!(value["metadata"][field], Value::Null | Value::Object(_));
+        if is_map("labels") && is_map("annotations") {
+            treatment.sign(&self.id, &mut value);
+            self.body.get_mut().json = value.to_string().into_bytes().into();
+        } else {
+            self.flaw = Some("labels and annotations must map keys to strings".to_owned());
         }
     }
 

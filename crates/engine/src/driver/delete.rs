@@ -6,7 +6,7 @@ use crate::cluster::{Api, ApiError};
 use crate::guard::{self, Cause, Permit, Protection, Verdict};
 use crate::live::Tracked;
 use crate::marks::Pause;
-use crate::unit::Unit;
+use crate::unit::{Cascade, Unit};
 
 /// A controller that writes status all the time can outrun the precondition.
 const TRIES: usize = 4;
@@ -47,8 +47,12 @@ async fn delete(
     mut permit: Permit,
 ) -> Result<Removal, ApiError> {
     let mut tries = 1;
+    let cascade = match cause {
+        Cause::Prune => unit.policy.cascade,
+        Cause::Replace(_) | Cause::Release => Cascade::Background,
+    };
     let answer = loop {
-        let error = match api.delete(permit.clone()).await {
+        let error = match api.delete(permit.clone().cascading(cascade)).await {
             Err(error) if (error.is_conflict() || error.is_not_found()) && tries < TRIES => error,
             answer => break answer?,
         };

@@ -119,11 +119,29 @@ impl Driver<'_> {
 
     /// Returns the live object if applying would leave our fields as they are.
     pub async fn compare(&self, task: &Task<'_>) -> Result<Option<Arc<Seen>>, ApiError> {
-        let (answer, mut before) = self.send(task, Patch::DryRun).await?;
+        self.compare_by(task, self.spares_ignored()).await
+    }
+
+    /// The same, with the ignored fields left out even if a write would set them.
+    pub async fn survey(&self, task: &Task<'_>) -> Result<Option<Arc<Seen>>, ApiError> {
+        self.compare_by(task, true).await
+    }
+
+    fn spares_ignored(&self) -> bool {
+        (self.unit.syncing.as_ref()).is_none_or(|syncing| !syncing.overwrites_ignored)
+    }
+
+    async fn compare_by(
+        &self,
+        task: &Task<'_>,
+        ignores: bool,
+    ) -> Result<Option<Arc<Seen>>, ApiError> {
+        let (answer, mut before) = self.send(task, Patch::DryRun, ignores).await?;
         let result = task.tracked.describe(&answer);
-        // Helm may have written the same values under another manager, or without applying.
+        // A delegate may have written the same values under another manager, or without applying.
         let is_alike = |seen: &Arc<Seen>| seen.fields == result.fields;
-        if self.unit.is_release()
+        if !self.unit.conventions.delegates.is_empty()
+            && task.tracked.live().seen().is_some()
             && before.is_none()
             && !task.tracked.live().seen().is_some_and(is_alike)
         {
@@ -131,7 +149,14 @@ impl Driver<'_> {
         }
         // Sending an ignored field as it is would only make us one of its owners.
         let only_owners_differ =
-            before.is_some_and(|before| !ignore::values_differ(&before, &answer));
+            (before.as_ref()).is_some_and(|before| !ignore::values_differ(before, &answer));
+        let has_dropped_fields = |before: Value| {
+            task.step.action.takes_over
+                && takeover::was_applied_with_more(&before, task.step.object)
+        };
+        if before.is_some_and(has_dropped_fields) {
+            return Ok(None);
+        }
         let lacks_fields = task
             .tracked
             .live()
@@ -178,7 +203,8 @@ impl Driver<'_> {
         }
         autoscaler::keep_count(self.api, task, stage, self.unit.conventions.field_manager).await?;
         let before = task.tracked.live();
-        let seen = task.tracked.record(&self.send(task, Patch::Apply).await?.0);
+        let (answer, _) = self.send(task, Patch::Apply, self.spares_ignored()).await?;
+        let seen = task.tracked.record(&answer);
         let stored = before
             .seen()
             .is_none_or(|before| before.version != seen.version);
@@ -190,10 +216,18 @@ impl Driver<'_> {
     }
 
     /// Returns the answer, and the live object if it had to be read for its ignored fields.
-    async fn send(&self, task: &Task<'_>, how: Patch) -> Result<(Value, Option<Value>), ApiError> {
+    async fn send(
+        &self,
+        task: &Task<'_>,
+        how: Patch,
+        ignores: bool,
+    ) -> Result<(Value, Option<Value>), ApiError> {
         let Step { object, action } = task.step;
         let (path, manager) = (task.tracked.path(), self.unit.conventions.field_manager);
-        let defers = !object.ignored.is_empty() && action.kind != ActionKind::Create;
+        let treatment = (self.unit.treatment()).filter(|it| it.ignores_some_of(&object.id));
+        let defers = ignores
+            && (treatment.is_some() || !object.ignored.is_empty())
+            && action.kind != ActionKind::Create;
         loop {
             let live = if defers {
                 task.tracked.read(self.api).await?
@@ -204,7 +238,9 @@ impl Driver<'_> {
                 || object.body(),
                 |live| {
                     let mut value = object.value();
-                    ignore::defer_to_live(&mut value, live, &object.ignored, manager);
+                    let found = treatment.map(|it| it.ignored(&object.id, &value, live));
+                    let pointers = found.as_ref().unwrap_or(&object.ignored);
+                    ignore::defer_to_live(&mut value, live, pointers, manager);
                     // The values that we copied must still be the live ones.
                     value["metadata"]["resourceVersion"] =
                         live["metadata"]["resourceVersion"].clone();
@@ -255,7 +291,10 @@ impl Driver<'_> {
     /// The live object, and what applying would make of it. The first is null if it is gone.
     pub async fn preview(&self, task: &Task<'_>) -> Result<(Value, Value), ApiError> {
         let before = task.tracked.read(self.api).await?.unwrap_or_default();
-        Ok((before, self.send(task, Patch::DryRun).await?.0))
+        let (after, _) = self
+            .send(task, Patch::DryRun, self.spares_ignored())
+            .await?;
+        Ok((before, after))
     }
 }
 

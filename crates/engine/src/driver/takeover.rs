@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::cluster::{Api, ApiError, Patch};
 use crate::desired::Desired;
 use crate::live::{Manager, Tracked};
+use crate::marks::LAST_APPLIED;
 use crate::unit::Unit;
 
 const TRIES: usize = 4;
@@ -23,7 +24,7 @@ pub async fn take_over(
         let Some(live) = tracked.read(api).await? else {
             return Ok(());
         };
-        let adopting = !tracked.describe(&live).marks.has_labels(&unit.owner_labels);
+        let adopting = !unit.owns(&object.id, &tracked.describe(&live).marks);
         let Some(patch) = patch_for(&live, &object.value(), unit, adopting) else {
             return Ok(());
         };
@@ -94,6 +95,10 @@ fn patch_for(live: &Value, desired: &Value, unit: &Unit, adopting: bool) -> Opti
         merged
             .iter()
             .for_each(|entry| unite(&mut ours["fieldsV1"], &entry["fieldsV1"]));
+        // Without a status subresource, owning the status would mean clearing it.
+        if let Some(fields) = ours["fieldsV1"].as_object_mut() {
+            fields.shift_remove("f:status");
+        }
         kept.push(&ours);
         patch.insert("managedFields".to_owned(), json!(kept));
     }
@@ -105,6 +110,31 @@ fn patch_for(live: &Value, desired: &Value, unit: &Unit, adopting: bool) -> Opti
         metadata["resourceVersion"].clone(),
     );
     Some(json!({"metadata": patch}))
+}
+
+/// Whether a client-side apply set a field that the object no longer has. A dry run would not
+/// remove it, since it is not ours yet.
+pub fn was_applied_with_more(live: &Value, object: &Desired) -> bool {
+    fn has_more(then: &Value, now: &Value, live: &Value) -> bool {
+        match then {
+            Value::Object(fields) => {
+                (fields.iter()).any(|(key, then)| has_more(then, &now[key], &live[key]))
+            }
+            Value::Array(items) => {
+                (items.iter().enumerate()).any(|(at, then)| has_more(then, &now[at], &live[at]))
+            }
+            then => now.is_null() && !then.is_null() && then == live,
+        }
+    }
+    let text = live["metadata"]["annotations"][LAST_APPLIED].as_str();
+    let Some(Value::Object(mut then)) = text.and_then(|text| serde_json::from_str(text).ok())
+    else {
+        return false;
+    };
+    then.shift_remove("status");
+    let mut now = object.value();
+    now["metadata"]["namespace"] = live["metadata"]["namespace"].clone();
+    has_more(&then.into(), &now, live)
 }
 
 /// In a field set, an empty map is a member, and so is one with the key `.`.

@@ -6,19 +6,20 @@
 mod order;
 mod ownership;
 mod prune_gate;
+mod sources;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use api::own::history::Commit;
-use manifest::{Digest, GroupKind, ObjectId, Tree};
+use manifest::{GroupKind, ObjectId};
 pub use order::{Dependant, Needs};
 pub use ownership::Fate;
 use ownership::Parties;
 pub use ownership::{Claim, Wanted};
 pub use prune_gate::{BROKEN_PEER, Child, Hold};
+pub use sources::{Revision, SourceState};
 use tokio::sync::Notify;
 
 use crate::report::{Inventory, Phase, Stored};
@@ -27,43 +28,6 @@ use crate::unit::Unit;
 /// Counts the revisions published over all sources. Zero is the time before this process.
 pub type Epoch = u64;
 const FIRST_EPOCH: Epoch = 1;
-
-#[derive(Clone)]
-pub struct Revision {
-    pub name: Arc<str>,
-    /// Tells apart two trees with one name, as when the source's ignore rules change.
-    pub digest: Digest,
-    pub tree: Arc<dyn Tree>,
-    /// The generation of the source's spec that gave it, for a unit that writes that spec itself.
-    /// Other sources leave it zero.
-    pub generation: i64,
-    /// The revision that this one was built from, such as the commit behind an OCI artifact.
-    pub origin: Option<Arc<str>>,
-    /// For the history.
-    pub commit: Option<Arc<Commit>>,
-}
-
-impl Revision {
-    /// That of a unit which has no source.
-    fn inline() -> Self {
-        Self {
-            name: "inline".into(),
-            digest: Digest::default(),
-            tree: Arc::new(manifest::tree::MemoryTree::default()),
-            generation: 0,
-            origin: None,
-            commit: None,
-        }
-    }
-}
-
-#[derive(Clone)]
-pub enum SourceState {
-    /// The first fetch is under way. Units wait without a word.
-    Fetching,
-    Unavailable(String),
-    Available(Revision),
-}
 
 /// The source revision and the spec that a unit worked from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +59,10 @@ struct Node {
     /// What the last outcome was about.
     concluded: Option<Basis>,
     ready_at: Option<Arc<str>>,
+    /// The latest generation of its resource that is known to have the present spec.
+    confirmed_generation: i64,
+    /// Its several sources as one, so that each pass over a revision sees the same tree.
+    combined: Option<Box<(Epoch, SourceState)>>,
 }
 
 #[derive(Default)]
@@ -109,56 +77,20 @@ pub struct Graph {
     newcomers: HashSet<ObjectId>,
     /// Kinds of unit that are left to another controller for now.
     unserved: HashSet<GroupKind>,
-    parties: HashMap<ObjectId, Parties>,
+    /// By site.
+    parties: HashMap<Arc<str>, HashMap<ObjectId, Parties>>,
     /// Who waits for a change in each unit. It need not exist yet.
     waiting: HashMap<ObjectId, HashSet<ObjectId>>,
 }
 
 impl Graph {
-    /// `None` says that the source's resource is gone.
-    pub fn publish(&mut self, source: &ObjectId, state: Option<SourceState>) {
-        if let (Some((_, SourceState::Available(old))), Some(SourceState::Available(new))) =
-            (self.sources.get(source), &state)
-            && (&old.name, old.digest, old.generation) == (&new.name, new.digest, new.generation)
-            && old.origin == new.origin
-        {
-            return;
-        }
-        self.epoch += 1;
-        match state {
-            Some(state) => self.sources.insert(source.clone(), (self.epoch, state)),
-            None => self.sources.remove(source),
-        };
-        for id in self.by_source.get(source).into_iter().flatten() {
-            if let Some(node) = self.nodes.get_mut(id) {
-                node.behind_since.get_or_insert(self.epoch);
-                node.waker.notify_one();
-            }
-        }
-    }
-
-    pub fn source(&self, source: &ObjectId) -> (Epoch, SourceState) {
-        self.sources.get(source).cloned().unwrap_or_else(|| {
-            if self
-                .nodes
-                .get(source)
-                .is_some_and(|node| node.unit.source == *source)
-            {
-                return (0, SourceState::Available(Revision::inline()));
-            }
-            let message = format!("source {source} not found; create it, or correct the reference");
-            (0, SourceState::Unavailable(message))
-        })
-    }
-
     pub fn add(&mut self, unit: Arc<Unit>, waker: Arc<Notify>, stored: &Stored) {
         let id = unit.id.clone();
         self.remove(&id);
-        self.by_source
-            .entry(unit.source.clone())
-            .or_default()
-            .insert(id.clone());
+        self.join_sources(&unit);
         let node = Node {
+            confirmed_generation: 0,
+            combined: None,
             unit,
             waker,
             saved: Arc::default(),
@@ -183,6 +115,12 @@ impl Graph {
 
     pub fn update(&mut self, unit: Arc<Unit>) {
         let id = unit.id.clone();
+        let moves = self.nodes.get(&id).filter(|it| it.unit.site != unit.site);
+        let carried = moves.map(|node| node.saved.clone());
+        if carried.is_some() {
+            self.set_wanted(&id, None);
+            self.set_saved(&id, Arc::default());
+        }
         let Some(node) = self.nodes.get_mut(&id) else {
             return;
         };
@@ -190,11 +128,14 @@ impl Graph {
         if unit.generation != old.generation {
             node.specified_at = self.epoch;
         }
-        self.leave_source(&old);
-        self.by_source
-            .entry(unit.source.clone())
-            .or_default()
-            .insert(id.clone());
+        if !old.sources().eq(unit.sources()) {
+            node.combined = None;
+        }
+        if let Some(saved) = carried {
+            self.set_saved(&id, saved);
+        }
+        self.leave_sources(&old);
+        self.join_sources(&unit);
         self.wake(&id);
         if unit.deleting == old.deleting {
             self.announce(&id)
@@ -203,12 +144,19 @@ impl Graph {
         }
     }
 
+    pub fn confirm_generation(&mut self, id: &ObjectId, generation: i64) {
+        if let Some(node) = self.nodes.get_mut(id) {
+            node.confirmed_generation = generation;
+            self.announce(id);
+        }
+    }
+
     pub fn remove(&mut self, id: &ObjectId) {
         self.newcomers.remove(id);
         self.set_wanted(id, None);
         self.set_saved(id, Arc::default());
         if let Some(node) = self.nodes.remove(id) {
-            self.leave_source(&node.unit);
+            self.leave_sources(&node.unit);
             self.announce(id);
         }
     }
@@ -281,27 +229,14 @@ impl Graph {
     }
 
     fn basis(&self, node: &Node) -> Basis {
-        let epoch = self
-            .sources
-            .get(&node.unit.source)
-            .map_or(0, |(epoch, _)| *epoch);
         Basis {
-            epoch,
+            epoch: self.epoch_of(&node.unit),
             generation: node.unit.generation,
         }
     }
 
     fn has_rendered(&self, node: &Node) -> bool {
         node.rendered == Some(self.basis(node))
-    }
-
-    fn leave_source(&mut self, unit: &Unit) {
-        if let Some(units) = self.by_source.get_mut(&unit.source)
-            && units.remove(&unit.id)
-            && units.is_empty()
-        {
-            self.by_source.remove(&unit.source);
-        }
     }
 
     fn wait_for(&mut self, waiter: &ObjectId, awaited: &ObjectId) {

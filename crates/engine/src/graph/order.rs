@@ -74,7 +74,9 @@ impl Graph {
             _ if node.concluded != Some(self.basis(node)) => Needs::Unsettled,
             None => unmet("is not ready"),
             Some(applied)
-                if !by.is_release() && node.unit.source == by.source && **applied != *revision =>
+                if !by.is_release()
+                    && node.unit.sources().eq(by.sources())
+                    && **applied != *revision =>
             {
                 unmet("revision is not up to date")
             }

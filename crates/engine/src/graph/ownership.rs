@@ -48,8 +48,22 @@ pub enum Fate {
 }
 
 impl Graph {
-    pub fn fate(&self, object: &ObjectId) -> Fate {
-        let parties = self.parties.get(object).into_iter();
+    fn parties_at(&self, site: &str, object: &ObjectId) -> Option<&Parties> {
+        self.parties.get(site)?.get(object)
+    }
+
+    /// Those with a stake in an object at the unit's site.
+    fn parties_beside(&self, me: &ObjectId, object: &ObjectId) -> Option<&Parties> {
+        self.parties_at(&self.nodes.get(me)?.unit.site, object)
+    }
+
+    /// Those that render or list the resource of a unit.
+    fn parties_of_unit(&self, id: &ObjectId) -> Option<&Parties> {
+        self.parties_at("", id)
+    }
+
+    pub fn fate(&self, site: &str, object: &ObjectId) -> Fate {
+        let parties = self.parties_at(site, object).into_iter();
         let ids = parties.flat_map(|parties| parties.wanters.iter().chain(&parties.holders));
         let mut fate = Fate::Unmanaged;
         for Node { unit, wanted, .. } in ids.filter_map(|id| self.nodes.get(id)) {
@@ -70,8 +84,7 @@ impl Graph {
     /// Whether a unit that stays renders this one, and so will make it again once it is gone.
     pub fn is_wanted_again(&self, id: &ObjectId) -> bool {
         let wanters = self
-            .parties
-            .get(id)
+            .parties_of_unit(id)
             .into_iter()
             .flat_map(|it| self.others(&it.wanters, id));
         wanters
@@ -89,10 +102,11 @@ impl Graph {
     }
 
     fn weigh_claim(&self, me: &ObjectId, object: &ObjectId, live: Option<&Marks>) -> Claim {
-        let (Some(mine), Some(parties)) = (self.nodes.get(me), self.parties.get(object)) else {
+        let (Some(mine), Some(parties)) = (self.nodes.get(me), self.parties_beside(me, object))
+        else {
             return Claim::Free;
         };
-        let marked = |node: &Node| live.is_some_and(|m| m.has_labels(&node.unit.owner_labels));
+        let marked = |node: &Node| live.is_some_and(|marks| node.unit.owns(object, marks));
         let mut claim = Claim::Free;
         for other in self.others(&parties.holders, me) {
             let id = &other.unit.id;
@@ -123,23 +137,19 @@ impl Graph {
 
     /// Reserves an object whose claim was good, under the same lock, before it is saved.
     pub fn hold(&mut self, me: &ObjectId, object: &ObjectId) {
-        if self
-            .nodes
-            .get_mut(me)
-            .is_some_and(|node| node.held.insert(object.clone()))
+        if let Some(node) = self.nodes.get_mut(me)
+            && node.held.insert(object.clone())
         {
-            self.parties
-                .entry(object.clone())
-                .or_default()
-                .holders
-                .push(me.clone());
+            let at_site = self.parties.entry(node.unit.site.clone()).or_default();
+            let parties = at_site.entry(object.clone()).or_default();
+            parties.holders.push(me.clone());
         }
     }
 
     /// Another unit that renders an object of ours differently.
     pub fn rival(&self, me: &ObjectId, object: &ObjectId) -> Option<&ObjectId> {
         let mine = wish_of(self.nodes.get(me)?, object)?;
-        self.others(&self.parties.get(object)?.wanters, me)
+        self.others(&self.parties_beside(me, object)?.wanters, me)
             .find(|other| {
                 wish_of(other, object).is_some_and(|theirs| theirs != mine)
                     && self.has_rendered(other)
@@ -150,7 +160,7 @@ impl Graph {
 
     /// Another unit that wants the object, and whether its stored inventory lists it yet.
     pub fn heir(&self, me: &ObjectId, object: &ObjectId) -> Option<(&ObjectId, bool)> {
-        let parties = self.parties.get(object)?;
+        let parties = self.parties_beside(me, object)?;
         let may_want = self
             .others(&parties.holders, me)
             .filter(|other| other.wanted.is_none());
@@ -192,10 +202,16 @@ impl Graph {
         match self.nodes.get(id) {
             Some(node) if node.unit.deleting => return true,
             // A root that renders itself needs no parent.
-            Some(node) if wish_of(node, id).is_some() && self.has_rendered(node) => return false,
+            Some(node)
+                if node.unit.is_local()
+                    && wish_of(node, id).is_some()
+                    && self.has_rendered(node) =>
+            {
+                return false;
+            }
             _ => {}
         }
-        let Some(parties) = self.parties.get(id).filter(|_| depth > 0) else {
+        let Some(parties) = self.parties_of_unit(id).filter(|_| depth > 0) else {
             return false;
         };
         let goes = |parent: &Node| self.is_leaving_within(&parent.unit.id, depth - 1);
@@ -209,13 +225,22 @@ impl Graph {
 
     pub(super) fn parents(&self, id: &ObjectId) -> impl Iterator<Item = &Node> {
         let holders = self
-            .parties
-            .get(id)
+            .parties_of_unit(id)
             .into_iter()
             .flat_map(|parties| &parties.holders);
         holders
             .filter(move |holder| *holder != id)
             .filter_map(|holder| self.nodes.get(holder))
+    }
+
+    /// By any line of parents, where [`Self::descends_from`] follows only the first.
+    pub fn has_ancestor(&self, id: &ObjectId, ancestor: &ObjectId) -> bool {
+        let (mut pending, mut known) = (vec![id], HashSet::new());
+        while let Some(id) = pending.pop() {
+            let parents = self.parents(id).map(|node| &node.unit.id);
+            pending.extend(parents.filter(|parent| known.insert(*parent)));
+        }
+        known.contains(ancestor)
     }
 
     pub(super) fn descends_from(&self, id: &ObjectId, ancestor: &ObjectId) -> bool {
@@ -280,12 +305,16 @@ impl Graph {
         member: bool,
         list: impl Fn(&mut Parties) -> &mut Vec<ObjectId>,
     ) {
-        let parties = self.parties.entry(object.clone()).or_default();
+        let Some(site) = self.nodes.get(unit).map(|node| node.unit.site.clone()) else {
+            return;
+        };
+        let at_site = self.parties.entry(site).or_default();
+        let parties = at_site.entry(object.clone()).or_default();
         list(parties).retain(|known| known != unit);
         if member {
             list(parties).push(unit.clone());
         } else if parties.holders.is_empty() && parties.wanters.is_empty() {
-            self.parties.remove(object);
+            at_site.remove(object);
         }
         self.wake_parties(object, unit);
         if object != unit && self.nodes.contains_key(object) {
@@ -320,7 +349,7 @@ impl Graph {
     }
 
     fn wake_parties(&self, object: &ObjectId, except: &ObjectId) {
-        let parties = self.parties.get(object).into_iter();
+        let parties = self.parties_beside(except, object).into_iter();
         let units = parties.flat_map(|parties| parties.holders.iter().chain(&parties.wanters));
         units
             .filter(|unit| *unit != except)

@@ -67,6 +67,7 @@ impl Graph {
         namespace: &str,
         mine_too: bool,
     ) -> Option<ObjectId> {
+        let site = &self.nodes.get(me)?.unit.site;
         let staying = self
             .nodes
             .values()
@@ -75,8 +76,8 @@ impl Graph {
             .filter_map(|node| {
                 let wanted = node.wanted.iter().flat_map(|wanted| wanted.keys());
                 let inside = wanted
-                    .filter(|_| mine_too || node.unit.id != *me)
-                    .chain([&node.unit.id])
+                    .filter(|_| node.unit.site == *site && (mine_too || node.unit.id != *me))
+                    .chain(site.is_empty().then_some(&node.unit.id))
                     .filter(|id| &*id.namespace == namespace);
                 Some((inside.min()?.clone(), node.unit.id.clone()))
             })
@@ -151,7 +152,8 @@ impl Graph {
 
     /// A leaving child that needs its account, or the namespace of its release or state, to delete its objects.
     pub fn leaving_tenant(&mut self, me: &ObjectId) -> Option<ObjectId> {
-        let children = self.nodes.get(me)?.held.iter().filter(|id| *id != me);
+        let mine = self.nodes.get(me).filter(|mine| mine.unit.is_local())?;
+        let children = mine.held.iter().filter(|id| *id != me);
         let tenants = children.filter(|id| {
             self.nodes.get(id).is_some_and(|node| {
                 node.unit.acting_as.is_some() || node.unit.is_release() || node.unit.is_terraform()
@@ -164,7 +166,8 @@ impl Graph {
 
     /// What leaving children need to destroy their infrastructure, each with one of them.
     pub fn needed_to_destroy(&mut self, me: &ObjectId) -> HashMap<ObjectId, ObjectId> {
-        let held = self.nodes.get(me).into_iter().flat_map(|mine| &mine.held);
+        let mine = self.nodes.get(me).filter(|mine| mine.unit.is_local());
+        let held = mine.into_iter().flat_map(|mine| &mine.held);
         let mut children =
             Vec::from_iter(held.filter_map(|id| Some(self.nodes.get(id)?.unit.clone())));
         children.sort_by(|a, b| a.id.cmp(&b.id));
@@ -188,9 +191,9 @@ impl Graph {
     /// The widest hold on the unit's prune.
     pub fn prune_hold(&mut self, me: &ObjectId) -> Option<Hold> {
         let mine = self.nodes.get(me)?;
-        let peers = self.by_source.get(&mine.unit.source)?;
-        let their_releases = peers.iter().flat_map(|peer| self.child_releases(peer));
-        let (since, awaited, node, what) = (peers.iter())
+        let peers = || (mine.unit.sources().filter_map(|it| self.by_source.get(it))).flatten();
+        let their_releases = peers().flat_map(|peer| self.child_releases(peer));
+        let (since, awaited, node, what) = peers()
             .chain(their_releases)
             .chain(mine.children.iter().map(|(child, _)| child))
             .chain(&self.newcomers)
@@ -245,7 +248,7 @@ impl Graph {
             return false;
         };
         match self.nodes.get(id) {
-            Some(node) => node.unit.generation < generation,
+            Some(node) => node.unit.generation.max(node.confirmed_generation) < generation,
             None => !self.unserved.contains(&id.kind),
         }
     }

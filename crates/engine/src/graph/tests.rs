@@ -1,3 +1,4 @@
+use manifest::Digest;
 use manifest::tree::MemoryTree;
 
 use super::*;

@@ -4,14 +4,10 @@ use manifest::ObjectId;
 use serde_json::Value;
 
 use super::Action;
+use crate::health::crossplane;
 
 /// A unit may lose fewer objects than this unasked, unless it loses all.
 const LARGE_LOSS: usize = 10;
-const CROSSPLANE_FINALIZERS: [&str; 3] = [
-    "finalizer.managedresource.crossplane.io",
-    "finalizer.apiextensions.crossplane.io",
-    "composite.apiextensions.crossplane.io",
-];
 /// What Kubernetes, a mesh or we put into a namespace unasked.
 const FURNITURE: [(&str, &str); 7] = [
     ("ServiceAccount", "default"),
@@ -99,7 +95,7 @@ pub fn is_crossplane_s(object: &Value) -> bool {
         .into_iter()
         .flatten();
     let has = |field: &str| !object["spec"][field].is_null();
-    finalizers.any(|name| CROSSPLANE_FINALIZERS.iter().any(|known| name == known))
+    finalizers.any(|name| crossplane::FINALIZERS.iter().any(|known| name == known))
         || [
             "forProvider",
             "compositionRef",
@@ -108,6 +104,22 @@ pub fn is_crossplane_s(object: &Value) -> bool {
         ]
         .into_iter()
         .any(has)
+}
+
+/// What becomes of the thing outside the cluster that an object stands for, when the object goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum External {
+    Destroyed,
+    Orphaned,
+}
+
+/// A composite that a claim holds is the same thing as the claim, and so does not count again.
+pub fn external(object: &Value) -> Option<External> {
+    let spec = &object["spec"];
+    (is_crossplane_s(object) && spec["claimRef"].is_null()).then(|| match orphans(spec) {
+        true => External::Orphaned,
+        false => External::Destroyed,
+    })
 }
 
 /// A value other than the default counts in either field, and `Delete` among the policies wins.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::hearing::Hearing;
-use super::permit::{Cause, Permit, Protection, protection};
+use super::permit::{Cause, Permit, Protection, is_marked_to_stay, protection};
 use super::reach::{Found, Survey, owners_of, uid_of};
 use super::step::{Action, Casualty, Concern, Step, Subject};
 use super::{Mode, concerns, weakening};
@@ -145,8 +145,11 @@ impl Hearing {
             digest.part(doomed.seen.generation.to_le_bytes());
         }
         let (digest, now) = (digest.finish(), Instant::now());
-        let (shared, going) = (self.shared.clone(), Going::of(&going));
-        let (mut survey, mut verdicts) = (Survey::new(&shared), Vec::new());
+        let (cluster, going) = (
+            self.shared.cluster_of(&self.unit).clone(),
+            Going::of(&going),
+        );
+        let (mut survey, mut verdicts) = (Survey::new(&cluster), Vec::new());
         for (doomed, protection) in batch.iter().zip(protections) {
             let foregone = match protection {
                 Some(Protection::Keep) => Some(Verdict::Keep),
@@ -230,6 +233,7 @@ impl Hearing {
         let object = match tells_more || self.bench().reads_objects() {
             true => self
                 .shared
+                .cluster_of(&self.unit)
                 .api
                 .acting_as(self.unit.acting_as.clone())
                 .get(&doomed.path)
@@ -282,7 +286,8 @@ impl Hearing {
 
     /// What a unit of ours stands for is guarded when that unit tears down.
     fn concern_of(&self, id: &ObjectId, object: &Value) -> Option<String> {
-        concerns::of_object(id, object).filter(|_| self.shared.graph.lock().unit(id).is_none())
+        let is_unit = || self.unit.is_local() && self.shared.graph.lock().unit(id).is_some();
+        concerns::of_object(id, object).filter(|_| !is_unit())
     }
 
     fn casualty(
@@ -291,7 +296,7 @@ impl Hearing {
         is_listed: bool,
         is_incidental: bool,
     ) -> Casualty {
-        let fate = self.shared.graph.lock().fate(id);
+        let fate = self.shared.graph.lock().fate(&self.unit.site, id);
         let is_tenant = self.unit.acting_as.is_some();
         let concern = match &fate {
             _ if is_listed => None,
@@ -299,11 +304,12 @@ impl Hearing {
             Fate::Staying(_) => Some("a unit still wants it".to_owned()),
             Fate::Going(unit) => {
                 let conventions = &unit.conventions;
-                let marks = Marks::of(
-                    object,
-                    &[conventions.mark_prefix, RESOURCE_POLICY, OWN_PREFIX],
-                );
-                let is_kept = marks.has_any(&conventions.keep)
+                let prefixes = [
+                    &conventions.mark_prefixes[..],
+                    &[RESOURCE_POLICY, OWN_PREFIX],
+                ];
+                let marks = Marks::of(object, &prefixes.concat());
+                let is_kept = is_marked_to_stay(unit, &marks)
                     || marks.has_any(&conventions.ignore)
                     || marks.pause().is_some_and(|pause| pause.holds_at(self.now))
                     || marks.annotation(RESOURCE_POLICY) == Some("keep");

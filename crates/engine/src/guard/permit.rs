@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use crate::cluster::{Api, ApiError};
 use crate::live::Seen;
-use crate::marks::Pause;
-use crate::unit::Unit;
+use crate::marks::{Marks, Pause};
+use crate::sync::Retention;
+use crate::unit::{Cascade, Unit};
 
 static OWN_CRDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let crds = api::own::crds().into_iter();
@@ -22,6 +23,7 @@ pub struct Permit {
     path: String,
     uid: Option<Arc<str>>,
     version: Option<Box<str>>,
+    cascade: Cascade,
 }
 
 impl Permit {
@@ -30,7 +32,25 @@ impl Permit {
             path,
             uid: Some(seen.uid.clone()),
             version: Some(seen.version.clone()),
+            cascade: Cascade::Background,
         }
+    }
+
+    fn for_record(path: String, uid: Option<&str>, version: Option<&str>) -> Self {
+        Self {
+            path,
+            uid: uid.map(Arc::from),
+            version: version.map(Box::from),
+            cascade: Cascade::Background,
+        }
+    }
+
+    pub(crate) fn cascading(self, cascade: Cascade) -> Self {
+        Self { cascade, ..self }
+    }
+
+    pub(crate) fn cascade(&self) -> Cascade {
+        self.cascade
     }
 
     pub fn path(&self) -> &str {
@@ -78,6 +98,16 @@ pub enum Protection {
     Paused(Pause),
 }
 
+pub(super) fn is_marked_to_stay(unit: &Unit, marks: &Marks) -> bool {
+    let wishes = unit.wishes(marks);
+    let retention = if unit.deleting {
+        wishes.on_teardown
+    } else {
+        wishes.on_prune
+    };
+    marks.has_any(&unit.conventions.keep) || retention == Retention::Keep
+}
+
 pub fn protection(
     unit: &Unit,
     id: &ObjectId,
@@ -87,7 +117,8 @@ pub fn protection(
 ) -> Option<Protection> {
     let conventions = &unit.conventions;
     let is_foreign = cause == Cause::Prune
-        && (!seen.marks.has_labels(&unit.owner_labels) || seen.marks.has_any(&conventions.keep));
+        && (!unit.owns(id, &seen.marks) || is_marked_to_stay(unit, &seen.marks))
+        || unit.treatment().is_some_and(|it| it.forbids(id).is_some());
     let is_ignored = cause != Cause::Release && seen.marks.has_any(&conventions.ignore);
     let defines_our_kind = id
         .kind
@@ -114,11 +145,8 @@ impl Api {
             return Ok(());
         }
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-        let (uid, version) = (
-            Some(text("uid").into()),
-            Some(text("resourceVersion").into()),
-        );
-        self.delete_if_there(Permit { path, uid, version }).await
+        let permit = Permit::for_record(path, Some(text("uid")), Some(text("resourceVersion")));
+        self.delete_if_there(permit).await
     }
 
     /// Deletes a Plan, or one of its pages.
@@ -127,8 +155,8 @@ impl Api {
         path: String,
         uid: Option<&str>,
     ) -> Result<(), ApiError> {
-        let (uid, version) = (uid.map(Arc::from), None);
-        self.delete_if_there(Permit { path, uid, version }).await
+        self.delete_if_there(Permit::for_record(path, uid, None))
+            .await
     }
 
     async fn delete_if_there(&self, permit: Permit) -> Result<(), ApiError> {

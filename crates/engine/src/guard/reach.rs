@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::concerns::{is_crossplane_s, is_storage};
 use crate::cluster::{ApiError, Detail, Resource, Watch, WatchEvent};
 use crate::desired::is_built_in;
+use crate::destination::Cluster;
 use crate::driver::CONCURRENCY;
-use crate::engine::Shared;
 
 const DEFINITIONS: &str = "apiextensions.k8s.io";
 const MAX_ANCESTORS: usize = 32;
@@ -35,7 +35,7 @@ pub struct Reach {
 
 /// Remembers its answers, for one batch of deletions.
 pub struct Survey<'a> {
-    shared: &'a Shared,
+    cluster: &'a Cluster,
     served: Option<Vec<Resource>>,
     /// By namespace: the claims and volumes that have owners, each with the UIDs of its ancestors.
     owned_storage: HashMap<String, Vec<(Found, HashSet<String>)>>,
@@ -65,9 +65,9 @@ fn cluster_scoped(group: &str, kind: &str) -> Resource {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(shared: &'a Shared) -> Self {
+    pub fn new(cluster: &'a Cluster) -> Self {
         Self {
-            shared,
+            cluster,
             served: None,
             owned_storage: HashMap::new(),
             owners: HashMap::new(),
@@ -130,7 +130,7 @@ impl<'a> Survey<'a> {
         } else if &*id.kind.group == "pkg.crossplane.io" {
             // A package owns its revisions, and they own its definitions.
             let definitions = cluster_scoped(DEFINITIONS, "CustomResourceDefinition");
-            for definition in list(self.shared, &definitions, "").await? {
+            for definition in list(self.cluster, &definitions, "").await? {
                 if self.ancestors(&definition).await?.contains(uid) {
                     names.insert(definition.id.name.to_string());
                 }
@@ -145,12 +145,12 @@ impl<'a> Survey<'a> {
         counts: impl Fn(&Resource) -> bool,
     ) -> Result<Reach, ApiError> {
         if self.served.is_none() {
-            self.served = Some(self.shared.discovery.deletable().await?);
+            self.served = Some(self.cluster.discovery.deletable().await?);
         }
-        let shared = self.shared;
+        let cluster = self.cluster;
         let kinds = self.served.iter().flatten().filter(|it| counts(it));
         let lists: Vec<_> = kinds
-            .map(|resource| async move { (resource, list(shared, resource, namespace).await) })
+            .map(|resource| async move { (resource, list(cluster, resource, namespace).await) })
             .collect();
         let lists: Vec<_> = stream::iter(lists).buffered(CONCURRENCY).collect().await;
         let mut reach = Reach::default();
@@ -181,7 +181,7 @@ impl<'a> Survey<'a> {
                 .then(|| cluster_scoped("", "PersistentVolume"));
             let mut owned = Vec::new();
             for resource in [Some(claims), volumes].into_iter().flatten() {
-                let listed = match list(self.shared, &resource, namespace).await {
+                let listed = match list(self.cluster, &resource, namespace).await {
                     // A controller that may not see storage must still be able to prune.
                     Err(error) if error.is_forbidden() => Vec::new(),
                     listed => listed?,
@@ -205,10 +205,14 @@ impl<'a> Survey<'a> {
             }
             if !self.owners.contains_key(text("uid")) {
                 let (kind, version) = GroupKind::with_version(text("apiVersion"), text("kind"));
-                let resource = self.shared.discovery.at_any_version(&kind, version).await?;
+                let resource = self
+                    .cluster
+                    .discovery
+                    .at_any_version(&kind, version)
+                    .await?;
                 let id = ObjectId::new(kind, &of.id.namespace, text("name"));
                 let read = match resource {
-                    Some(resource) => self.shared.api.get(&resource.path(&id)).await,
+                    Some(resource) => self.cluster.api.get(&resource.path(&id)).await,
                     None => Ok(None),
                 };
                 let object = match read {
@@ -226,26 +230,26 @@ impl<'a> Survey<'a> {
 
 /// Leaves out what is being deleted anyway.
 async fn list(
-    shared: &Shared,
+    cluster: &Cluster,
     resource: &Resource,
     namespace: &str,
 ) -> Result<Vec<Found>, ApiError> {
-    let found = list_in_detail(shared, resource, namespace, Detail::Metadata).await?;
+    let found = list_in_detail(cluster, resource, namespace, Detail::Metadata).await?;
     // Only the spec says whether it is orphaned.
     match found.iter().any(|it| is_crossplane_s(&it.object)) {
-        true => list_in_detail(shared, resource, namespace, Detail::Full).await,
+        true => list_in_detail(cluster, resource, namespace, Detail::Full).await,
         false => Ok(found),
     }
 }
 
 async fn list_in_detail(
-    shared: &Shared,
+    cluster: &Cluster,
     resource: &Resource,
     namespace: &str,
     detail: Detail,
 ) -> Result<Vec<Found>, ApiError> {
     let listing = Watch {
-        api: shared.api.clone(),
+        api: cluster.api.clone(),
         path: resource.collection_path(namespace),
         detail,
         page_size: 500,

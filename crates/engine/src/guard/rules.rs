@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
 
+use super::concerns::External;
 use super::schedule::Schedule;
 use super::step::{Action, Casualty, Step, Subject, describe};
 use crate::expression::Expression;
@@ -195,7 +196,10 @@ impl Bench<'_> {
                 .as_ref()
                 .filter(|_| !(is_lifted || lifted && is_own));
             if concern.is_some() || !theirs.is_empty() {
-                reach.push(casualty.name.clone());
+                reach.push(match casualty.subject.external() {
+                    Some(External::Orphaned) => format!("{} (orphaned)", casualty.name),
+                    _ => casualty.name.clone(),
+                });
             }
             of_concern.extend(concern.map(|concern| format!("{} ({concern})", casualty.name)));
             for objection in theirs {
@@ -213,11 +217,12 @@ impl Bench<'_> {
                 }
             }
         }
-        objections.extend(match &of_concern[..] {
+        let toll = toll(&step.casualties);
+ objections.extend(match &of_concern[..] {
             [] => None,
-            [only] => Some(by_default(format!("it would take along {only}"))),
+            [only] => Some(by_default(format!("it would take along {only}{toll}"))),
             [first, ..] => Some(by_default(format!(
-                "it would take along {} objects, such as {first}",
+                "it would take along {} objects, such as {first}{toll}",
                 of_concern.len()
             ))),
         });
@@ -265,6 +270,18 @@ impl Bench<'_> {
             }
         }
         (objections, lifted)
+    }
+}
+
+/// What a deletion would do outside the cluster, to follow the objects that it takes along.
+fn toll(casualties: &[Casualty]) -> String {
+    let [destroyed, orphaned] = [External::Destroyed, External::Orphaned].map(|end| {
+        let alike = |it: &&Casualty| it.subject.external() == Some(end);
+        casualties.iter().filter(alike).count()
+    });
+    match destroyed + orphaned {
+        0 | 1 => String::new(),
+        _ => format!("; of Crossplane's resources, {destroyed} would be destroyed and {orphaned} orphaned"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! When a freeze is on.
+//! When a freeze, or a window for syncing, is on.
 
 use api::own::guard::Freeze;
 use croner::Cron;
@@ -13,16 +13,20 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn of(freeze: &Freeze) -> Result<Self, String> {
-        let text = freeze.schedule.trim();
+        Self::new(&freeze.schedule, freeze.duration.get(), &freeze.time_zone)
+    }
+
+    pub fn new(cron: &str, lasts: std::time::Duration, zone: &str) -> Result<Self, String> {
+        let text = cron.trim();
         if !text.starts_with('@') && text.split_whitespace().count() != 5 {
             return Err("schedule: write five fields, such as '0 18 * * FRI'".to_owned());
         }
-        let zone = match freeze.time_zone.as_str() {
+        let zone = match zone {
             "" | "UTC" => TimeZone::UTC,
             name => TimeZone::get(name)
                 .map_err(|_| format!("timeZone: this machine knows no zone '{name}'"))?,
         };
-        let lasts = SignedDuration::try_from(freeze.duration.get()).ok();
+        let lasts = SignedDuration::try_from(lasts).ok();
         let schedule = Self {
             begins: text.parse().map_err(|error| format!("schedule: {error}"))?,
             lasts: lasts

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use manifest::{Digest, Hasher, ObjectId};
 use serde_json::{Value, json};
 
-use super::concerns;
+use super::concerns::{self, External};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
@@ -33,8 +33,7 @@ pub(super) enum Subject {
     Object {
         id: ObjectId,
         labels: Value,
-        annotations: Value,
-    },
+        annotations: Value, external: Option<External>, },
     Resource {
         address: String,
         /// The address with no secret in it.
@@ -154,7 +153,12 @@ impl Subject {
         Self::Object {
             id: id.clone(),
             labels: map("labels"),
-            annotations: map("annotations"),
+            annotations: map("annotations"), external: concerns::external(object), } }
+
+    pub fn external(&self) -> Option<External> {
+        match self {
+            Self::Object { external, .. } => *external,
+            Self::Resource { .. } => None,
         }
     }
 
@@ -164,9 +168,7 @@ impl Subject {
         match self {
             Self::Object {
                 id,
-                labels,
-                annotations,
-            } => {
+                labels, annotations, .. } => {
                 let mut object = describe(id);
                 (object["labels"], object["annotations"]) = (labels.clone(), annotations.clone());
                 [object, json!(""), json!("")]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Health, condition, conditions, items, progressing, text, unseen};
+use super::{Health, condition, conditions, crossplane, items, progressing, text};
 
 pub fn pod(object: &Value) -> Health {
     let status = &object["status"];
@@ -58,15 +58,11 @@ pub fn definition(object: &Value) -> Health {
 /// By the common rules a Workspace would be healthy before its first run, and after a failed one:
 /// Crossplane leaves `Ready` true, and states the generation only on the conditions, if at all.
 pub fn workspace(object: &Value) -> Health {
-    let (metadata, status) = (&object["metadata"], &object["status"]);
-    if !metadata["deletionTimestamp"].is_null() {
+    if !object["metadata"]["deletionTimestamp"].is_null() {
         return progressing("it is being deleted");
     }
-    let seen = items(&status["conditions"]).filter_map(|it| it["observedGeneration"].as_i64());
-    if let (Some(seen), Some(generation)) = (seen.max(), metadata["generation"].as_i64())
-        && seen < generation
-    {
-        return unseen(generation);
+    if let Some(outdated) = crossplane::outdated(object) {
+        return outdated;
     }
     if let Some(stall) = condition(object, "Stalled", "True") {
         return Health::Failed(stall.explanation());

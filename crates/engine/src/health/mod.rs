@@ -3,9 +3,11 @@
 //! The verdicts are those of kstatus, as Flux uses it. They depend on the one object alone, with
 //! no clock and no look at its pods, and so differ in two cases, where a unit waits for its
 //! timeout and Flux gives up sooner: a pod that cannot be scheduled, and a StatefulSet or
-//! ReplicaSet whose pods crash.
+//! ReplicaSet whose pods crash. Crossplane's kinds, which kstatus finds ready too soon, have rules
+//! of their own.
 
 mod builtin;
+pub mod crossplane;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -19,6 +21,28 @@ pub enum Health {
     Progressing(Box<str>),
     /// Says why waiting is of no use.
     Failed(Box<str>),
+    /// It waits for someone to let it go on.
+    Paused(Box<str>),
+    /// Says why its rule cannot tell.
+    Unknown(Box<str>),
+    /// Its rule knows no health for the kind.
+    Unjudged,
+}
+
+impl Health {
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready | Self::Unjudged)
+    }
+
+    /// Empty if there is nothing to wait for.
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Ready | Self::Unjudged => "",
+            Self::Progressing(why) | Self::Failed(why) | Self::Paused(why) | Self::Unknown(why) => {
+                why
+            }
+        }
+    }
 }
 
 /// `object` must have its `apiVersion` and `kind`, which the items of a list lack.
@@ -50,7 +74,7 @@ pub fn assess(object: &Value) -> Health {
         ("", "ConfigMap" | "Secret") | ("batch", "CronJob") | ("policy", "PodDisruptionBudget") => {
             Health::Ready
         }
-        _ => ready_condition(object),
+        _ => crossplane::assess(object).unwrap_or_else(|| ready_condition(object)),
     }
 }
 
@@ -89,16 +113,17 @@ fn ready_condition(object: &Value) -> Health {
     verdict.unwrap_or(Health::Ready)
 }
 
+/// One of `status.conditions`. What it lacks is empty.
 #[derive(Clone, Copy)]
-struct Condition<'a> {
-    name: &'a str,
-    status: &'a str,
-    reason: &'a str,
-    message: &'a str,
+pub struct Condition<'a> {
+    pub name: &'a str,
+    pub status: &'a str,
+    pub reason: &'a str,
+    pub message: &'a str,
 }
 
 impl Condition<'_> {
-    fn explanation(self) -> Box<str> {
+    pub fn explanation(self) -> Box<str> {
         match (self.message, self.reason) {
             ("", "") => format!("{} is {}", self.name, self.status).into(),
             ("", reason) => reason.into(),
@@ -107,7 +132,7 @@ impl Condition<'_> {
     }
 }
 
-fn conditions(object: &Value) -> impl Iterator<Item = Condition<'_>> {
+pub fn conditions(object: &Value) -> impl Iterator<Item = Condition<'_>> {
     items(&object["status"]["conditions"]).map(|condition| Condition {
         name: text(&condition["type"]),
         status: text(&condition["status"]),
@@ -116,15 +141,15 @@ fn conditions(object: &Value) -> impl Iterator<Item = Condition<'_>> {
     })
 }
 
-fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<Condition<'a>> {
+pub fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<Condition<'a>> {
     conditions(object).find(|found| found.name == name && found.status == status)
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

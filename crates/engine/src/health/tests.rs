@@ -17,6 +17,7 @@ fn check(base: Value, cases: &[(Value, &str)]) {
             Health::Ready => "ready".to_owned(),
             Health::Progressing(message) => format!("wait: {message}"),
             Health::Failed(message) => format!("fail: {message}"),
+ other => format!("{other:?}"),
         };
         assert_eq!(got, *want, "{changes}");
     }
@@ -197,4 +198,36 @@ fn a_workspace_is_healthy_only_when_it_is_ready_and_synced() {
         let health = format!("{:?}", assess(&workspace));
         assert!(health.starts_with(want), "{conditions:?}: {health}");
     }
+}
+
+#[test]
+#[rustfmt::skip]
+fn crossplanes_kinds_need_all_of_their_conditions() {
+    let of = |api_version, kind, spec, all: &[&str]| object(api_version, kind, spec, json!({"conditions": conditions(all)}));
+    for kind in ["Provider", "Function", "Configuration"] {
+        check(of("pkg.crossplane.io/v1", kind, json!({}), &["Installed True", "Healthy True"]), &[
+            (json!({"status": null}), "wait: Crossplane has not reported Installed yet"),
+            (with(&["Installed True", "Healthy Unknown Pulling"]), "wait: Healthy is Unknown: Pulling"),
+            (with(&["Installed False", "Healthy True"]), "wait: Installed is False"),
+        ]);
+    }
+    check(of("apiextensions.crossplane.io/v2", "CompositeResourceDefinition", json!({}), &["Established True"]), &[
+        (with(&[]), "wait: Crossplane has not reported Established yet"),
+        (json!({"spec/claimNames/kind": "Db"}), "wait: Crossplane has not reported Offered yet"),
+        (json!({"spec/claimNames/kind": "Db", "status/conditions": conditions(&["Established True", "Offered True"])}), "ready"),
+    ]);
+    for spec in [json!({"forProvider": {}}), json!({"compositeDeletePolicy": "Background"}), json!({"crossplane": {"compositionRef": {}}})] {
+        check(of("team.example/v1", "Db", spec, &["Ready True", "Synced True"]), &[
+            (json!({"status": null}), "wait: Crossplane has not reported Synced yet"),
+            (with(&["Synced True"]), "wait: Crossplane has not reported Ready yet"),
+            (with(&["Synced True", "Ready False Creating"]), "wait: Ready is False: Creating"),
+            (with(&["Ready True", "Synced False ReconcileError"]), "wait: Synced is False: ReconcileError"),
+            (with(&["Ready True", "Synced False ReconcilePaused"]), "ready"),
+            (json!({"status/conditions": [{"type": "Synced", "status": "True", "observedGeneration": 1}]}), "wait: its controller has not yet seen generation 2"),
+            (json!({"status": null, "spec": {"crossplane": {"version": "2"}}}), "ready"),
+            (json!({"status": null, "spec": {}, "metadata/finalizers": ["finalizer.apiextensions.crossplane.io"]}), "wait: Crossplane has not reported Synced yet"),
+        ]);
+    }
+    check(of("apiextensions.crossplane.io/v1", "Composition", json!({"compositeTypeRef": {}}), &[]), &[]);
+    check(of("aws.upbound.io/v1beta1", "ProviderConfig", json!({"credentials": {}}), &[]), &[]);
 }

@@ -48,7 +48,7 @@ async fn apply_one(api: Api, crd: Value, policy: Definitions) -> Result<(), Stri
             Health::Progressing(_) if started.elapsed() < PATIENCE => {
                 tokio::time::sleep(POLL).await
             }
-            Health::Progressing(why) | Health::Failed(why) => return Err(failed(&why)),
+            other => return Err(failed(&other.message())),
         }
         live = api.read(&path).await.map_err(|error| failed(&error))?;
     }

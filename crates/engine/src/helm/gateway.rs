@@ -25,6 +25,7 @@ use super::{ReleaseName, storage};
 use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
+use crate::unit::Unit;
 use crate::guard::{self, Permit};
 
 pub const POST_RENDER_PATH: &str = "/post-render";
@@ -64,7 +65,7 @@ pub struct Proposal {
 pub struct Gateway {
     shared: Arc<Shared>,
     api: Api,
-    unit: ObjectId,
+    unit: Arc<Unit>,
     name: ReleaseName,
     /// Told of a proposal.
     waker: Arc<Notify>,
@@ -87,7 +88,7 @@ impl Gateway {
     pub fn new(
         shared: Arc<Shared>,
         api: Api,
-        unit: ObjectId,
+        unit: Arc<Unit>,
         name: ReleaseName,
         waker: Arc<Notify>,
     ) -> Self {
@@ -245,7 +246,7 @@ impl Gateway {
             let clearance = self.clearance.lock();
             let permit = clearance.permits.get(path);
             // Hooks may have run for minutes since the guard looked.
-            let has_heir = |id| self.shared.graph.lock().heir(&self.unit, id).is_some();
+            let has_heir = |id| self.shared.graph.lock().heir(&self.unit.id, id).is_some();
             if let Some((_, permit)) = permit.filter(|(id, _)| !has_heir(id)) {
                 let mut options = serde_json::from_slice(&body)
                     .ok()
@@ -271,7 +272,12 @@ impl Gateway {
             if id.namespace.is_empty() {
                 id.namespace = self.name.namespace.clone();
             }
-            let resource = self.shared.discovery.at_version(&id.kind, &version).await;
+            let resource = self
+                .shared
+                .cluster_of(&self.unit)
+                .discovery
+                .at_version(&id.kind, &version)
+                .await;
             if resource.is_ok_and(|found| found.is_some_and(|resource| resource.path(&id) == path))
             {
                 return Ok(body);

@@ -110,7 +110,7 @@ impl Job {
         let gateway = Arc::new(Gateway::new(
             shared.clone(),
             api.clone(),
-            order.unit.id.clone(),
+            order.unit.clone(),
             name,
             waker.clone(),
         ));

@@ -210,6 +210,7 @@ impl Journal {
             | Outcome::Held(_)
             | Outcome::AwaitingHealth(_)
             | Outcome::AwaitingDependency(_)
+            | Outcome::OutOfSync(_)
             | Outcome::TearingDown(_) => {}
         }
         if let Some(message) = hold.filter(|_| !self.has_ended) {
@@ -283,6 +284,7 @@ impl Journal {
             | Outcome::Suspended
             | Outcome::Ready { .. }
             | Outcome::AwaitingHealth(_)
+            | Outcome::OutOfSync(_)
             | Outcome::AwaitingDependency(_) => false,
         }
     }

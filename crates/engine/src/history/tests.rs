@@ -106,6 +106,7 @@ fn sample_report(outcome: Outcome) -> Report {
         notices: Vec::new(),
         release: None,
         terraform: None,
+        sync: None,
     }
 }
 

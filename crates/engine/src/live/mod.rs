@@ -18,7 +18,7 @@ pub use config::ConfigWatch;
 use kind::KindView;
 use manifest::ObjectId;
 use parking_lot::Mutex;
-pub use seen::{Interests, Live, Manager, Seen, job_result};
+pub use seen::{Interests, Live, Manager, Seen, job_result, watch_detail};
 pub use stamp::owned_part;
 use tokio::sync::{Notify, watch};
 pub use tracked::Tracked;

@@ -89,6 +89,8 @@ pub struct Seen {
     /// Latest writer first.
     pub managers: Vec<Manager>,
     pub terminating: bool,
+    /// Crossplane makes something of it.
+    pub is_composed: bool,
     /// The result of a finished Job that its time to live will remove.
     pub(super) expires_as: Option<Health>,
 }
@@ -141,6 +143,7 @@ impl Seen {
             marks: Marks::of(object, &interests.mark_prefixes),
             managers: managers(metadata),
             terminating: !metadata["deletionTimestamp"].is_null(),
+            is_composed: crate::crossplane::is_resource(kind, object),
             expires_as,
         }
     }

@@ -11,6 +11,7 @@ use super::objects::{Managed, Need, Setback};
 use super::pacing::{Backoff, Pace};
 use super::pass::{Flow, Pass};
 use super::rendering::Render;
+use super::sync::{Wave, Waves};
 use crate::desired::Desired;
 use crate::driver::{self, Driver, StepResult, Task};
 use crate::graph::{Claim, Graph};
@@ -18,6 +19,7 @@ use crate::guard::Part;
 use crate::live::Manager;
 use crate::plan::{self, ActionKind, Decision, Facts, Plan, Reason, Stage, Step};
 use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
+use crate::sync::HookPhase;
 
 /// A transient refusal is reported as progress for this many tries.
 const QUIET_TRIES: u32 = 2;
@@ -28,13 +30,15 @@ pub struct Shortfall {
     pub failures: Vec<String>,
     pub waits: Vec<String>,
     /// Some failure is no consequence of a step that is held.
-    is_refused: bool,
+    pub is_refused: bool,
+    /// What the guard has stopped, in its words.
+    pub hold: Option<String>,
     /// The objects that the guard does not let us write.
     pub stopped: HashSet<ObjectId>,
     /// Another unit must render before we know whose an object is.
-    undecided: bool,
+    pub undecided: bool,
     /// Later stages may only undo drift.
-    halted: bool,
+    pub halted: bool,
     at_barrier: bool,
 }
 
@@ -46,6 +50,23 @@ impl Shortfall {
             &mut self.failures
         }
         .push(message);
+    }
+
+    pub fn refuse(&mut self, message: String) {
+        self.failures.push(message);
+        self.is_refused = true;
+    }
+
+    pub fn conclude(self) -> Flow {
+        match self.hold.filter(|_| !self.is_refused) {
+            Some(hold) => Break(Outcome::Held(hold)),
+            None if !self.failures.is_empty() => {
+                Break(Outcome::Failed(Phase::Apply, summarize(self.failures)))
+            }
+            None if !self.waits.is_empty() => Break(Outcome::Applying(summarize(self.waits))),
+            None if self.undecided => Break(Outcome::Pending),
+            None => Continue(()),
+        }
     }
 }
 
@@ -82,7 +103,27 @@ impl Pass<'_> {
         if std::mem::take(&mut self.memory.full_round) {
             self.memory.health.look_again();
         }
+        let mut shortfall = self.carry_out(render, &decisions, None).await;
+        let is_watched =
+            |it: &Decision| !matches!(it, Decision::Leave(why) if *why != Reason::Expired);
+        let watched = decisions
+            .iter()
+            .filter(|(_, decision)| is_watched(decision));
+        let watched = watched.map(|(object, _)| object.id.clone()).collect();
+        if !shortfall.halted {
+            self.account_for_unplaced(render, &mut shortfall);
+        }
+        shortfall.conclude()?;
+        Continue(watched)
+    }
 
+    /// With `waves`, hooks run between the stages, and each wave waits for the one before.
+    pub async fn carry_out(
+        &mut self,
+        render: &Render,
+        decisions: &[(&Desired, Decision)],
+        mut waves: Option<&mut Waves<'_>>,
+    ) -> Shortfall {
         let mut shortfall = Shortfall::default();
         let plan = Plan::of(
             decisions
@@ -95,6 +136,10 @@ impl Pass<'_> {
         let mut hearing = self.hearing(Part::Apply);
         self.hear_writes(&mut hearing, &plan, &mut shortfall).await;
         for (index, stage) in plan.stages.iter().enumerate() {
+            if let Some(waves) = &mut waves {
+                let until = Wave(HookPhase::Sync, stage.wave.into());
+                Box::pin(self.pass_waves(waves, render, until, &mut shortfall)).await;
+            }
             self.run_stage(stage, &mut shortfall).await;
             if !shortfall.halted {
                 self.make_way(&mut hearing, stage, &mut shortfall).await;
@@ -106,39 +151,21 @@ impl Pass<'_> {
                 self.check_barrier(stage, &mut shortfall);
             }
         }
-        let hold = self.adjourn(hearing, shortfall.halted).await;
-        let mut watched = Vec::new();
-        for (object, decision) in &decisions {
+        shortfall.hold = self.adjourn(hearing, shortfall.halted).await;
+        for (object, decision) in decisions {
             self.remark_on(object, decision, &mut shortfall);
-            if !matches!(decision, Decision::Leave(reason) if *reason != Reason::Expired) {
-                watched.push(object.id.clone());
-            }
         }
         if !shortfall.at_barrier {
             self.memory.barrier_since = None;
         }
-        if !shortfall.halted {
-            self.account_for_unplaced(render, &mut shortfall);
-        }
-        if let Some(hold) = hold.filter(|_| !shortfall.is_refused) {
-            return Break(Outcome::Held(hold));
-        }
-        match shortfall {
-            Shortfall { failures, .. } if !failures.is_empty() => {
-                Break(Outcome::Failed(Phase::Apply, summarize(failures)))
-            }
-            Shortfall { waits, .. } if !waits.is_empty() => {
-                Break(Outcome::Applying(summarize(waits)))
-            }
-            Shortfall {
-                undecided: true, ..
-            } => Break(Outcome::Pending),
-            Shortfall { .. } => Continue(watched),
-        }
+        shortfall
     }
 
     /// Under one lock, so that two units cannot both find an object free.
-    fn decide_and_reserve<'r>(&mut self, render: &'r Render) -> Flow<Vec<(&'r Desired, Decision)>> {
+    pub fn decide_and_reserve<'r>(
+        &mut self,
+        render: &'r Render,
+    ) -> Flow<Vec<(&'r Desired, Decision)>> {
         let mut graph = self.shared.graph.lock();
         let decide = |object| (object, self.decide(object, &mut graph));
         let decisions: Vec<(&Desired, Decision)> = render.placed_objects().map(decide).collect();
@@ -172,7 +199,7 @@ impl Pass<'_> {
         Continue(decisions)
     }
 
-    async fn save_inventory_first(&mut self) -> Flow {
+    pub async fn save_inventory_first(&mut self) -> Flow {
         if self.books.has_unsaved_entries() {
             self.save_first(Outcome::Applying("Reconciliation in progress".to_owned()))
                 .await?;
@@ -180,7 +207,7 @@ impl Pass<'_> {
         Continue(())
     }
 
-    async fn run_stage(&mut self, stage: &Stage<'_>, shortfall: &mut Shortfall) {
+    pub async fn run_stage(&mut self, stage: &Stage<'_>, shortfall: &mut Shortfall) {
         let now = Instant::now();
         let steps = || {
             stage
@@ -327,7 +354,7 @@ impl Pass<'_> {
     }
 
     /// Adds what the user should know about one object, now that the plan has run.
-    fn remark_on(&mut self, object: &Desired, decision: &Decision, shortfall: &mut Shortfall) {
+    pub fn remark_on(&mut self, object: &Desired, decision: &Decision, shortfall: &mut Shortfall) {
         let id = &object.id;
         if let Some(warning) = object.warning() {
             self.notice(Topic::Warning, warning);
@@ -370,7 +397,7 @@ impl Pass<'_> {
         }
     }
 
-    fn remark_on_writes(
+    pub fn remark_on_writes(
         &mut self,
         object: &Desired,
         decision: &Decision,
@@ -428,7 +455,7 @@ impl Pass<'_> {
             .for_each(|(topic, message)| self.notice(topic, message));
     }
 
-    fn account_for_unplaced(&mut self, render: &mut Render, shortfall: &mut Shortfall) {
+    pub fn account_for_unplaced(&mut self, render: &mut Render, shortfall: &mut Shortfall) {
         let now = Instant::now();
         if render.unplaced.is_empty() {
             render.placing = Backoff::default();

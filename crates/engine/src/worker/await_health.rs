@@ -109,6 +109,16 @@ impl Pass<'_> {
         Continue(unhealthy)
     }
 
+    /// An ancestor of a unit that syncs by operations may be waiting for that very unit.
+    pub fn is_self_or_ancestor(&self, id: &ObjectId) -> bool {
+        let unit = self.unit;
+        let is_ancestor = || {
+            (unit.syncing.is_some() && id.kind == unit.id.kind)
+                && self.shared.graph.lock().has_ancestor(&unit.id, id)
+        };
+        unit.is_local() && (*id == unit.id || is_ancestor())
+    }
+
     /// A unit that renders itself never waits for itself.
     pub fn unhealthy<'i>(&self, ids: impl Iterator<Item = &'i ObjectId>) -> Unhealthy {
         let health = |id: &ObjectId| {
@@ -119,15 +129,15 @@ impl Pass<'_> {
                 .and_then(|managed| managed.tracked.health());
             health.unwrap_or_else(|| Health::Progressing("not seen yet".into()))
         };
-        ids.filter(|id| **id != self.unit.id)
+        ids.filter(|id| !self.is_self_or_ancestor(id))
             .map(|id| (id, health(id)))
-            .filter(|(_, health)| *health != Health::Ready)
+            .filter(|(_, health)| !health.is_ready())
             .map(|(id, health)| (id.clone(), health))
             .collect()
     }
 }
 
-fn is_failed((_, health): &(ObjectId, Health)) -> bool {
+pub fn is_failed((_, health): &(ObjectId, Health)) -> bool {
     matches!(health, Health::Failed(_))
 }
 
@@ -137,7 +147,7 @@ pub fn describe(unhealthy: &Unhealthy) -> String {
     sorted.sort_by_key(|entry| !is_failed(entry));
     summarize(sorted.into_iter().map(|(id, health)| match health {
         Health::Failed(why) => format!("{id} (failed: {why})"),
-        Health::Progressing(why) => format!("{id} ({why})"),
-        Health::Ready => id.to_string(),
+        _ if health.message().is_empty() => id.to_string(),
+        _ => format!("{id} ({})", health.message()),
     }))
 }

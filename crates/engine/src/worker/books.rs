@@ -19,12 +19,15 @@ use crate::unit::Unit;
 const MAX_INVENTORY_BYTES: usize = 1_350_000;
 /// What JSON adds to each entry.
 const ENTRY_OVERHEAD: usize = 20;
+/// With how the object compares, and its health.
+const COMPARED_ENTRY_OVERHEAD: usize = 140;
 /// A unit that is woken all the time still reports its revision.
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Books {
     shared: Arc<Shared>,
     unit: ObjectId,
+    entry_overhead: usize,
     ledger: Box<dyn Ledger>,
     inventory: Arc<Inventory>,
     saved_inventory: Arc<Inventory>,
@@ -36,17 +39,16 @@ pub struct Books {
 }
 
 impl Books {
-    pub fn new(
-        shared: Arc<Shared>,
-        unit: ObjectId,
-        stored: Stored,
-        ledger: Box<dyn Ledger>,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared>, unit: &Unit, stored: Stored, ledger: Box<dyn Ledger>) -> Self {
         let journal = Journal::resuming(&stored);
         let inventory = Arc::new(stored.inventory);
         Self {
             shared,
-            unit,
+            unit: unit.id.clone(),
+            entry_overhead: match unit.syncing {
+                Some(_) => COMPARED_ENTRY_OVERHEAD,
+                None => ENTRY_OVERHEAD,
+            },
             ledger,
             saved_inventory: inventory.clone(),
             inventory,
@@ -88,7 +90,7 @@ impl Books {
                 &id.name,
                 version,
             ];
-            ENTRY_OVERHEAD + parts.iter().map(|part| part.len()).sum::<usize>()
+            self.entry_overhead + parts.iter().map(|part| part.len()).sum::<usize>()
         };
         if grown.iter().map(size).sum::<usize>() > MAX_INVENTORY_BYTES {
             return Err(format!(
@@ -258,6 +260,8 @@ impl Books {
         new.outcome.is_ready()
             && (&new.outcome, &new.request, new.generation)
                 == (&old.outcome, &old.request, old.generation)
+            && new.sync.as_ref().map(|it| &it.operation)
+                == old.sync.as_ref().map(|it| &it.operation)
             && self.changes.is_empty()
             && self.is_inventory_saved()
             && self

@@ -15,6 +15,7 @@ mod pass;
 mod prune;
 mod release;
 mod rendering;
+mod sync;
 mod tally;
 mod teardown;
 mod terraform;
@@ -77,7 +78,7 @@ impl Worker {
             terraforming: None,
             objects: Objects::new(shared.clone(), waker.clone(), unit.clone()),
             memory: Memory::resuming(&stored),
-            books: Books::new(shared.clone(), unit.id.clone(), stored, ledger),
+            books: Books::new(shared.clone(), &unit, stored, ledger),
             next_round: Instant::now() + unit.policy.interval.max(SHORTEST_INTERVAL),
             saving: Backoff::default(),
             retries_seen: 0,
@@ -156,8 +157,8 @@ impl Worker {
 
     /// Returns when the pass wants to be repeated, if no event comes first.
     async fn pass(&mut self) -> Option<Instant> {
-        self.take_up_changes();
-        if self.objects.forget_vanished_kinds() {
+        let has_moved = self.take_up_changes();
+        if self.objects.forget_vanished_kinds() || has_moved {
             self.rendering.place_again();
             self.releasing
                 .iter_mut()
@@ -184,10 +185,11 @@ impl Worker {
         }))
     }
 
-    fn take_up_changes(&mut self) {
+    /// Returns whether the unit has another way to its cluster.
+    fn take_up_changes(&mut self) -> bool {
         let graph = self.shared.graph.lock();
         let Some(unit) = graph.unit(&self.unit.id) else {
-            return;
+            return false;
         };
         let retry =
             std::mem::replace(&mut self.retries_seen, graph.retries_asked) != graph.retries_asked;
@@ -212,8 +214,8 @@ impl Worker {
             self.rendering.doubt_remotes();
             self.next_round = now + unit.policy.interval.max(SHORTEST_INTERVAL);
         }
-        self.objects.follow_spec(&unit);
         self.unit = unit;
+        self.objects.follow_spec(&self.unit)
     }
 
     /// Returns when to try again if saving failed, or `None` if the unit was woken meanwhile.

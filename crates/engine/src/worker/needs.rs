@@ -22,11 +22,11 @@ impl Pass<'_> {
         for gate in &unit.gates {
             let name = format!("dependency '{}/{}'", gate.unit.namespace, gate.unit.name);
             match self.judge(gate).await {
-                Ok(Some(Health::Ready)) => {}
-                Ok(Some(Health::Progressing(why) | Health::Failed(why))) => {
-                    return Needs::Unmet(format!("{name} {why}"));
+                Ok(Some(health)) if health.is_ready() => {}
+                Ok(Some(health)) => {
+                    return Needs::Unmet(format!("{name} {}", health.message()));
                 }
-                Ok(None) => return Needs::Unsettled,
+                Ok(None) | Ok(Some(Health::Paused(_)|Health::Unknown(_)|Health::Unjudged)) => return Needs::Unsettled,
                 Err(error) => {
                     self.retry_soon();
                     return Needs::Unmet(format!("cannot read {name}: {error}"));
@@ -40,11 +40,16 @@ impl Pass<'_> {
         if !self.memory.gates.contains_key(&gate.unit)
             && let Some(resource) = self
                 .shared
+                .local
                 .discovery
                 .at_any_version(&gate.unit.kind, "v1")
                 .await?
         {
-            let tracked = self.shared.live.track(&resource, &gate.unit, self.waker);
+            let tracked = self
+                .shared
+                .local
+                .live
+                .track(&resource, &gate.unit, self.waker);
             self.memory.gates.insert(gate.unit.clone(), tracked);
         }
         let Some(tracked) = self.memory.gates.get_mut(&gate.unit) else {

@@ -21,6 +21,8 @@ use crate::unit::Unit;
 pub struct Managed {
     pub tracked: Tracked,
     pub applied: Option<Applied>,
+    /// The state in which a dry run found it to differ, while no operation was to write it.
+    pub differs: Option<Box<Applied>>,
     /// Not written at present, and so not part of the seal.
     pub left_alone: bool,
     pub setback: Option<Box<Setback>>,
@@ -76,7 +78,7 @@ impl Managed {
     /// The live object is now as rendered.
     pub fn settle(&mut self, object: &Desired, seen: &Seen) {
         self.applied = Some(Applied::new(object, seen));
-        (self.setback, self.guarded) = (None, None);
+        (self.setback, self.guarded, self.differs) = (None, None, None);
     }
 
     pub fn note_need(&mut self, object: &Desired, need: Need) {
@@ -111,13 +113,24 @@ impl Objects {
         }
     }
 
-    pub fn follow_spec(&mut self, unit: &Arc<Unit>) {
-        if !Arc::ptr_eq(&self.unit, unit) {
-            self.unit = unit.clone();
-            for (id, managed) in &mut self.managed {
-                managed.tracked.judge_by(unit.policy.health_rule(&id.kind));
+    /// Returns whether the unit has another way to its cluster, so that nothing is tracked now.
+    pub fn follow_spec(&mut self, unit: &Arc<Unit>) -> bool {
+        if Arc::ptr_eq(&self.unit, unit) {
+            return false;
+        }
+        let old = std::mem::replace(&mut self.unit, unit.clone());
+        let has_moved = !Arc::ptr_eq(self.shared.cluster_of(&old), self.shared.cluster_of(unit));
+        if has_moved {
+            self.managed.clear();
+        }
+        let is_marked_anew = old.treatment_id() != unit.treatment_id();
+        for (id, managed) in &mut self.managed {
+            managed.tracked.judge_by(unit.policy.health_rule(&id.kind));
+            if is_marked_anew {
+                (managed.applied, managed.differs) = (None, None);
             }
         }
+        has_moved
     }
 
     pub fn live(&self, id: &ObjectId) -> Live {
@@ -133,11 +146,16 @@ impl Objects {
             .get(id)
             .is_none_or(|managed| managed.tracked.resource() != resource)
         {
-            let mut tracked = self.shared.live.track(resource, id, &self.waker);
+            let mut tracked =
+                self.shared
+                    .cluster_of(&self.unit)
+                    .live
+                    .track(resource, id, &self.waker);
             tracked.judge_by(self.unit.policy.health_rule(&id.kind));
             let managed = Managed {
                 tracked,
                 applied: None,
+                differs: None,
                 left_alone: false,
                 setback: None,
                 guarded: None,
@@ -159,6 +177,7 @@ impl Objects {
         }
         let Some(resource) = self
             .shared
+            .cluster_of(&self.unit)
             .discovery
             .at_any_version(&id.kind, version)
             .await?
@@ -200,9 +219,12 @@ impl Objects {
         let resources: Vec<_> = vanished
             .map(|(_, managed)| managed.tracked.resource().clone())
             .collect();
-        resources
-            .iter()
-            .for_each(|resource| self.shared.discovery.forget(resource));
+        resources.iter().for_each(|resource| {
+            self.shared
+                .cluster_of(&self.unit)
+                .discovery
+                .forget(resource)
+        });
         !resources.is_empty()
     }
 
@@ -235,7 +257,7 @@ impl Objects {
         };
         Delivery {
             digest: digest.finish(),
-            seal: seal(rendered, applied),
+            seal: seal(&self.unit, rendered, applied),
         }
     }
 
@@ -248,7 +270,12 @@ impl Objects {
             ))
         };
         let records: HashMap<ObjectId, Applied> = ours.iter().filter_map(as_live).collect();
-        if seal(rendered, |object| records.get(&object.id).cloned()).to_string() != stored_seal {
+        if seal(&self.unit, rendered, |object| {
+            records.get(&object.id).cloned()
+        })
+        .to_string()
+            != stored_seal
+        {
             return false;
         }
         for (id, applied) in records {
@@ -275,8 +302,15 @@ pub fn without_namespace(id: &ObjectId) -> ObjectId {
 }
 
 /// This digest is stored. Changing what enters it costs each unit one round of dry runs.
-fn seal(rendered: &[Desired], applied: impl Fn(&Desired) -> Option<Applied>) -> Digest {
+fn seal(
+    unit: &Unit,
+    rendered: &[Desired],
+    applied: impl Fn(&Desired) -> Option<Applied>,
+) -> Digest {
     let mut seal = Hasher::default();
+    if let Some(treatment) = unit.treatment_id() {
+        seal.part(treatment);
+    }
     for object in rendered {
         if let Some(Applied { digest, uid, stamp }) = applied(object) {
             seal.part(object.id.to_string())

@@ -18,6 +18,7 @@ use super::objects::Objects;
 use super::pacing::{Backoff, Pace};
 use super::release::Releasing;
 use super::rendering::{Render, Rendering};
+use super::sync::Syncs;
 use super::terraform::Terraforming;
 use crate::cluster::Api;
 use crate::engine::Shared;
@@ -57,6 +58,7 @@ pub struct Memory {
     pub retry: Backoff,
     pub record: Box<Record>,
     pub terraform: Option<Box<crate::terraform::Record>>,
+    pub syncs: Option<Box<Syncs>>,
     /// The last run had the unit ready at some revision.
     pub was_applied: bool,
     pub examined: Examined,
@@ -75,6 +77,7 @@ impl Memory {
             resumes_prune: stored.prune_held,
             was_applied: stored.applied.is_some(),
             record: Box::new(stored.release.clone()),
+            syncs: stored.operation.as_deref().cloned().map(Syncs::resuming),
             health: HealthWait::resuming(stored),
             ..Self::default()
         }
@@ -97,6 +100,10 @@ pub struct Pass<'a> {
     pub delivery: Option<Delivery>,
     /// The unit has done all that it may, and that is not enough for its dependants.
     pub is_only_planned: bool,
+    /// What the report says of a unit that syncs by operations.
+    pub sync_state: Option<Box<crate::sync::State>>,
+    /// Something failed in this pass that a later one tries again.
+    is_retrying: bool,
     notices: Vec<Notice>,
     wake_at: Option<Instant>,
 }
@@ -110,10 +117,13 @@ impl<'a> Pass<'a> {
         books: &'a mut Books,
         memory: &'a mut Memory,
     ) -> Self {
-        let (epoch, source) = shared.graph.lock().source(&unit.source);
+        let (epoch, source) = shared.graph.lock().source_of(unit);
         books.begin_pass(unit, &source);
         Self {
-            api: shared.api.acting_as(unit.acting_as.clone()),
+            api: shared
+                .cluster_of(unit)
+                .api
+                .acting_as(unit.acting_as.clone()),
             basis: Basis {
                 epoch,
                 generation: unit.generation,
@@ -130,6 +140,8 @@ impl<'a> Pass<'a> {
             revision: None,
             delivery: None,
             is_only_planned: false,
+            sync_state: None,
+            is_retrying: false,
             notices: Vec::new(),
             wake_at: None,
         }
@@ -157,9 +169,13 @@ impl<'a> Pass<'a> {
             Work::Terraform(workspace) => {
                 Box::pin(self.terraform(terraforming.get_or_insert_default(), workspace)).await
             }
-            Work::Objects(_) if self.unit.deleting => Box::pin(self.tear_down()).await,
+            Work::Objects(recipe) if self.unit.deleting => {
+                Box::pin(self.tear_down_between_hooks(rendering, recipe)).await
+            }
             Work::Objects(recipe) => Box::pin(self.sync(rendering, recipe)).await,
         };
+        let (Break(outcome) | Continue(outcome)) = &flow;
+        self.account_for_operation(outcome);
         for warning in self.memory.guard_warnings.on(self.basis) {
             self.notice(Topic::Warning, warning);
         }
@@ -193,7 +209,7 @@ impl<'a> Pass<'a> {
         Break(failure)
     }
 
-    fn revision_to_render(&mut self) -> Flow<Revision> {
+    pub fn revision_to_render(&mut self) -> Flow<Revision> {
         let outcome = match (&self.unit.stall, &self.source) {
             (Some(stall), _) => stall.into(),
             (None, SourceState::Available(revision)) => return Continue(revision.clone()),
@@ -224,6 +240,10 @@ impl<'a> Pass<'a> {
         self.resume(render);
         self.publish_children(render);
         self.notices.extend(render.notices.iter().cloned());
+        if let Some(syncing) = &self.unit.syncing {
+            self.revision = Some(revision.name);
+            return Box::pin(self.compare_and_operate(syncing, render, needs)).await;
+        }
         if self.is_suspended() || needs != Needs::Met || render.fault.is_some() {
             self.accept_offers(render);
         }
@@ -271,7 +291,7 @@ impl<'a> Pass<'a> {
         );
     }
 
-    fn publish_children(&mut self, render: &Render) {
+    pub fn publish_children(&mut self, render: &Render) {
         let children = self.children(render);
         self.shared
             .graph
@@ -282,7 +302,8 @@ impl<'a> Pass<'a> {
     fn children(&mut self, render: &Render) -> Vec<(ObjectId, Child)> {
         let options = &self.shared.options;
         let is_served = |id: &ObjectId| {
-            options.is_unit_kind(&id.kind)
+            self.unit.is_local()
+                && options.is_unit_kind(&id.kind)
                 && options
                     .namespace
                     .as_ref()
@@ -396,6 +417,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn retry_soon(&mut self) {
+        self.is_retrying = true;
         let next =
             self.memory
                 .retry
@@ -406,6 +428,7 @@ impl<'a> Pass<'a> {
     pub fn report(&self, outcome: Outcome) -> Report {
         let mut notices = self.notices.clone();
         notices.sort();
+        notices.dedup();
         Report {
             generation: self.unit.generation,
             request: self.memory.handled_request.clone(),
@@ -420,6 +443,7 @@ impl<'a> Pass<'a> {
             notices,
             release: self.unit.is_release().then(|| self.memory.record.clone()),
             terraform: self.memory.terraform.clone(),
+            sync: self.sync_state.clone(),
         }
     }
 
@@ -439,7 +463,8 @@ impl<'a> Pass<'a> {
         if !matches!(
             outcome,
             Outcome::Failed(..) | Outcome::AwaitingDependency(_)
-        ) {
+        ) && !self.is_retrying
+        {
             self.memory.retry = Backoff::default();
         }
         let report = self.report(outcome);

@@ -13,6 +13,7 @@ use super::objects::without_namespace;
 use super::pacing::{Backoff, Pace};
 use super::pass::{Flow, Pass};
 use super::rendering::Render;
+use crate::crossplane::{Tier, tiers_of_deletion};
 use crate::driver::{self, CONCURRENCY, Removal};
 use crate::graph::Hold;
 use crate::guard::{self, Cause, Doomed, Part, Protection, Verdict};
@@ -94,6 +95,10 @@ impl Pass<'_> {
         if !self.unit.policy.prune {
             stale.drain(..).for_each(|id| self.books.strike(&id));
         }
+        self.prune_these(stale, render).await
+    }
+
+    pub async fn prune_these(&mut self, stale: Vec<ObjectId>, render: &Render) -> Flow {
         let left = self.remove_all(stale, |_| true, Some(render)).await;
         if left.held.is_empty() {
             self.memory.prune_held_since = None;
@@ -167,7 +172,11 @@ impl Pass<'_> {
         left
     }
 
-    async fn drop_those_gone(&mut self, ids: Vec<ObjectId>, left: &mut Leftovers) -> Vec<ObjectId> {
+    pub async fn drop_those_gone(
+        &mut self,
+        ids: Vec<ObjectId>,
+        left: &mut Leftovers,
+    ) -> Vec<ObjectId> {
         if ids.is_empty() {
             return ids;
         }
@@ -315,7 +324,13 @@ impl Pass<'_> {
         );
         let before =
             after.saturating_sub(self.memory.newcomers.len()) + deleted + self.memory.leavers.len();
-        guard::shrinkage(before, after, deleted)
+        let automation = self
+            .unit
+            .syncing
+            .as_ref()
+            .and_then(|it| it.automation.as_ref());
+        let may_be_empty = automation.is_some_and(|it| it.allows_empty);
+        guard::shrinkage(before, after, deleted).filter(|_| after > 0 || !may_be_empty)
     }
 
     async fn delete_if_admitted(
@@ -349,14 +364,43 @@ impl Pass<'_> {
         let is_postponed =
             is_postponed || !left.waiting.is_empty() || !self.memory.prune_setbacks.is_empty();
         left.stopped = self.adjourn(hearing, is_postponed).await;
-        let mut verdicts = verdicts.into_iter();
-        for same_kind in batch.chunk_by(|a, b| a.id.kind == b.id.kind) {
-            let pairs = same_kind
-                .iter()
-                .map(|doomed| &doomed.id)
-                .zip(verdicts.by_ref());
-            let pairs = pairs.collect();
-            self.delete(pairs, left).await;
+        self.delete_in_turn(&batch, verdicts, left).await;
+    }
+
+    /// In the reverse order of waves and of Crossplane's tiers. Each is gone before the next goes.
+    async fn delete_in_turn(
+        &mut self,
+        batch: &[Doomed],
+        verdicts: Vec<Verdict>,
+        left: &mut Leftovers,
+    ) {
+        let going: Vec<_> = batch
+            .iter()
+            .map(|it| (&it.id, it.seen.is_composed))
+            .collect();
+        let mut turns = BTreeMap::<(i32, Tier), Vec<(&ObjectId, Verdict)>>::new();
+        for ((doomed, verdict), tier) in batch.iter().zip(verdicts).zip(tiers_of_deletion(&going)) {
+            let wave = self.unit.wishes(&doomed.seen.marks).wave;
+            turns
+                .entry((wave, tier))
+                .or_default()
+                .push((&doomed.id, verdict));
+        }
+        let mut ahead: Option<&ObjectId> = None;
+        for mut turn in turns.into_values().rev() {
+            if let Some(first) = ahead {
+                let waits = |(id, _): (&ObjectId, Verdict)| {
+                    format!("{id} is not pruned until {first} is gone")
+                };
+                left.waiting.extend(turn.into_iter().map(waits));
+                continue;
+            }
+            let ids: Vec<&ObjectId> = turn.iter().map(|(id, _)| *id).collect();
+            for same_kind in ids.chunk_by(|a, b| a.kind == b.kind) {
+                self.delete(turn.drain(..same_kind.len()).collect(), left)
+                    .await;
+            }
+            ahead = ids.into_iter().find(|id| self.books.lists(id));
         }
     }
 

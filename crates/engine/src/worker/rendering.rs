@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::objects::{Objects, without_namespace};
 use super::pacing::{Backoff, Pace};
-use crate::desired::{self, Desired, Prepared};
+use crate::desired::{self, Desired, Hook, Prepared};
 use crate::engine::{Event, Shared};
 use crate::graph::{Revision, Wanted};
 use crate::live::ConfigWatch;
@@ -42,6 +42,7 @@ struct Last {
 
 pub struct Render {
     pub objects: Vec<Desired>,
+    pub hooks: Vec<Hook>,
     pub skipped: Vec<ObjectId>,
     pub notices: Vec<Notice>,
     pub wanted: Arc<Wanted>,
@@ -61,7 +62,7 @@ impl Rendering {
         if !self.configs.iter().map(ConfigWatch::id).eq(&ids) {
             self.configs = ids
                 .iter()
-                .map(|id| shared.live.watch_config(id, waker))
+                .map(|id| shared.local.live.watch_config(id, waker))
                 .collect();
         }
     }
@@ -221,6 +222,7 @@ async fn bring_up_to_date(
 
 fn renders_alike(a: &Unit, b: &Unit) -> bool {
     (&a.work, &a.default_namespace, &a.ignore) == (&b.work, &b.default_namespace, &b.ignore)
+        && (&a.site, a.treatment_id()) == (&b.site, b.treatment_id())
 }
 
 fn are_same(a: &Inputs, b: &Inputs) -> bool {
@@ -274,6 +276,7 @@ impl Render {
     pub fn of(prepared: Prepared) -> Self {
         Self {
             objects: prepared.objects,
+            hooks: prepared.hooks,
             skipped: prepared.skipped,
             notices: prepared.notices,
             wanted: Arc::default(),
@@ -298,12 +301,16 @@ impl Render {
             if !answers.contains_key(&key) {
                 answers.insert(
                     key.clone(),
-                    shared.discovery.at_version(&key.0, &key.1).await,
+                    shared
+                        .cluster_of(unit)
+                        .discovery
+                        .at_version(&key.0, &key.1)
+                        .await,
                 );
             }
             let reason = match &answers[&key] {
                 Ok(Some(resource)) => {
-                    object.id = match (resource.namespaced, &unit.default_namespace) {
+                    let id = match (resource.namespaced, &unit.default_namespace) {
                         (false, _) => without_namespace(&object.id),
                         (true, _) if !object.id.namespace.is_empty() => object.id.clone(),
                         (true, Some(namespace)) => ObjectId {
@@ -317,6 +324,7 @@ impl Render {
                             continue;
                         }
                     };
+                    object.settle_id(id, unit);
                     objects.track(resource, &object.id);
                     continue;
                 }

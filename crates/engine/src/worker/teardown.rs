@@ -20,7 +20,9 @@ impl Pass<'_> {
     pub async fn tear_down(&mut self) -> Flow<Outcome> {
         let unit = self.unit;
         self.withdraw(Part::Apply).await;
-        self.books.strike(&unit.id);
+        if unit.is_local() {
+            self.books.strike(&unit.id);
+        }
         let mut ids: Vec<ObjectId> = self.books.inventory().keys().cloned().collect();
         if unit.suspended || unit.policy.teardown == Teardown::Orphan || ids.is_empty() {
             return Continue(Outcome::Released);
@@ -29,6 +31,7 @@ impl Pass<'_> {
         if descendant.is_some() {
             ids.retain(|id| self.shared.options.is_unit_kind(&id.kind));
         }
+        self.await_confirmation(&ids).await?;
         // A parent that removes the unit has already waited for the units that the commit broke.
         let left = self.remove_all(ids, Hold::is_brief, None).await;
         if !left.failed.is_empty() {
@@ -95,7 +98,7 @@ impl Pass<'_> {
         };
         let id = ObjectId::new(GroupKind::new("", "ServiceAccount"), namespace, name);
         let path = Resource::namespaced(id.kind.clone(), "v1", "serviceaccounts").path(&id);
-        self.shared.api.get(&path).await == Ok(None)
+        self.shared.cluster_of(self.unit).api.get(&path).await == Ok(None)
     }
 
     /// How long to wait for the objects' finalizers.
@@ -123,6 +126,6 @@ fn goes_first(dependant: &ObjectId) -> Outcome {
     waiting(format!("{dependant} depends on it and is deleted first"))
 }
 
-fn waiting(reason: String) -> Outcome {
+pub fn waiting(reason: String) -> Outcome {
     Outcome::TearingDown(format!("deletion is waiting: {reason}"))
 }

@@ -5,11 +5,13 @@
 //! leave the root.
 
 mod memory;
+mod mounted;
 mod path;
 
 use std::sync::Arc;
 
 pub use memory::MemoryTree;
+pub use mounted::Mounted;
 pub use path::{join, resolve};
 
 use crate::{Diagnostic, Digest};

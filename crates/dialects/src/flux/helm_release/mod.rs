@@ -80,7 +80,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
         field_manager: FIELD_MANAGER,
         delegates: vec![FIELD_MANAGER, CONTROLLER],
         unit_kinds: vec![HelmReleases::resource().kind],
-        mark_prefix: "helm.toolkit.fluxcd.io/",
+        mark_prefixes: vec!["helm.toolkit.fluxcd.io/"],
         ignore: vec![Switch {
             key: DRIFT_DETECTION,
             value: DISABLED,

@@ -90,7 +90,7 @@ fn conditions_for(before: &[Condition], report: &Report, record: &Record) -> Vec
                 _ => (Truth::Unknown, (PROGRESSING, message)),
             }
         }
-        Outcome::AwaitingDependency(_) => {
+        Outcome::AwaitingDependency(_) | Outcome::OutOfSync(_) => {
             next.set(
                 RECONCILING,
                 Truth::True,

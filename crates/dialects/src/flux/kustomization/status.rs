@@ -91,7 +91,7 @@ pub fn next(
 pub fn reason(outcome: &Outcome) -> &'static str {
     match outcome {
         Outcome::Ready { .. } | Outcome::Released => SUCCEEDED,
-        Outcome::AwaitingDependency(_) => DEPENDENCY_NOT_READY,
+        Outcome::AwaitingDependency(_) | Outcome::OutOfSync(_) => DEPENDENCY_NOT_READY,
         Outcome::Held(_) => condition::HELD,
         Outcome::Failed(phase, _) => FAILURES
             .iter()
@@ -133,7 +133,7 @@ fn conditions_for(before: &KustomizationStatus, report: &Report) -> Vec<api::Con
             next.set(READY, Truth::Unknown, reason, message);
             next.set(HEALTHY, Truth::Unknown, reason, message);
         }
-        Outcome::AwaitingDependency(_) | Outcome::Held(_) => {
+        Outcome::AwaitingDependency(_) | Outcome::OutOfSync(_) | Outcome::Held(_) => {
             next.set(READY, Truth::False, reason, message);
             next.keep(is_health);
         }
@@ -245,6 +245,7 @@ mod tests {
             notices: Vec::new(),
             release: None,
             terraform: None,
+            sync: None,
         }
     }
 

@@ -182,7 +182,9 @@ fn conditions(before: &[Condition], report: &Report, facts: &Facts) -> Vec<Condi
             next.set(RECONCILING, Truth::True, PROGRESSING, &message);
             (Truth::Unknown, PROGRESSING, message)
         }
-        (Outcome::AwaitingDependency(_), _) => (Truth::False, DEPENDENCY_NOT_READY, message),
+        (Outcome::AwaitingDependency(_) | Outcome::OutOfSync(_), _) => {
+            (Truth::False, DEPENDENCY_NOT_READY, message)
+        }
         (Outcome::Failed(phase, _), _) => (Truth::False, failure(*phase, record, facts), message),
         (Outcome::Stalled { reason, .. }, _) => {
             let reason = if *reason == "RetriesExceeded" {

@@ -115,7 +115,7 @@ fn conditions(before: &[Condition], report: &Report, is_deleted: bool) -> Vec<Co
             next.set(RECONCILING, Truth::True, PROGRESSING, message);
             next.set(SYNCED, Truth::True, SUCCESS, "");
         }
-        Outcome::AwaitingDependency(_) => {
+        Outcome::AwaitingDependency(_) | Outcome::OutOfSync(_) => {
             next.set(SYNCED, Truth::False, DEPENDENCY_NOT_READY, message)
         }
         Outcome::Held(_) => next.set(SYNCED, Truth::False, HELD, message),

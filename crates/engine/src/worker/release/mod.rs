@@ -117,7 +117,10 @@ impl Releasing {
             (self.storage, self.observed, self.drift, self.made) = (None, None, None, None);
         }
         (self.storage).get_or_insert_with(|| {
-            let following = shared.releases.follow(name, &unit.id, waker);
+            let following = shared
+                .cluster_of(unit)
+                .releases
+                .follow(name, &unit.id, waker);
             if unit.acting_as.is_none() || !record.history.is_empty() {
                 following.claim();
             }

@@ -145,7 +145,7 @@ impl Pass<'_> {
     }
 
     async fn decode(&mut self, secret: Secret) -> Flow<(Revision, Vec<Object>)> {
-        let (number, prefix) = (secret.number, self.unit.conventions.mark_prefix);
+        let (number, prefix) = (secret.number, self.unit.conventions.mark_prefixes[0]);
         let decoding =
             tokio::task::spawn_blocking(move || Revision::decode(&secret.payload, prefix));
         match decoding
@@ -191,6 +191,7 @@ impl Pass<'_> {
             }
             let resource = self
                 .shared
+                .cluster_of(self.unit)
                 .discovery
                 .at_any_version(&entry.id.kind, &entry.version)
                 .await;

@@ -87,8 +87,13 @@ async fn track(
     version: &str,
     waker: &Arc<Notify>,
 ) -> Result<Tracked, String> {
-    match shared.discovery.at_any_version(&id.kind, version).await {
-        Ok(Some(resource)) => Ok(shared.live.track(&resource, id, waker)),
+    match shared
+        .local
+        .discovery
+        .at_any_version(&id.kind, version)
+        .await
+    {
+        Ok(Some(resource)) => Ok(shared.local.live.track(&resource, id, waker)),
         Ok(None) => Err(format!(
             "the cluster has no kind {}; install it with `hawser crds`",
             id.kind.kind
@@ -244,7 +249,7 @@ impl Pass<'_> {
                         format!("{id} is not ready: {why}"),
                     ));
                 }
-                Some(Health::Progressing(_)) | None => return Break(Outcome::Pending),
+                _ => return Break(Outcome::Pending),
             }
         }
         if self.are_inputs_stale(state).await {

@@ -223,6 +223,7 @@ impl Pass<'_> {
     pub(super) async fn path_of(&self, entry: &Entry) -> Option<String> {
         let resource = self
             .shared
+            .cluster_of(self.unit)
             .discovery
             .at_version(&entry.id.kind, &entry.version)
             .await;

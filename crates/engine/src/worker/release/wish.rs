@@ -99,7 +99,7 @@ impl Releasing {
         if !self.configs.iter().map(|config| config.id()).eq(&ids) {
             self.configs = ids
                 .iter()
-                .map(|id| shared.live.watch_config(id, waker))
+                .map(|id| shared.local.live.watch_config(id, waker))
                 .collect();
         }
     }
@@ -168,7 +168,7 @@ impl Pass<'_> {
             }
         }
         let graph = self.shared.graph.lock();
-        graph.source(&self.unit.source).0 != self.basis.epoch
+        graph.epoch_of(self.unit) != self.basis.epoch
             || graph
                 .unit(&self.unit.id)
                 .is_none_or(|unit| !Arc::ptr_eq(&unit, self.unit))

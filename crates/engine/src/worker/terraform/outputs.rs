@@ -38,7 +38,10 @@ impl Live {
         let wanted = spec.outputs.as_ref().map(|secret| &secret.id);
         if self.outputs.as_ref().map(|delivery| delivery.tracked.id()) != wanted {
             self.outputs = wanted.map(|id| Delivery {
-                tracked: shared.live.track(&Arc::new(store::secrets()), id, waker),
+                tracked: shared
+                    .local
+                    .live
+                    .track(&Arc::new(store::secrets()), id, waker),
                 written: None,
                 keys: Vec::new(),
             });

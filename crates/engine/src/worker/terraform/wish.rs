@@ -47,7 +47,7 @@ impl Live {
         {
             self.configs = ids
                 .iter()
-                .map(|id| shared.live.watch_config(id, waker))
+                .map(|id| shared.local.live.watch_config(id, waker))
                 .collect();
         }
     }

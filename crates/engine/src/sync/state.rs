@@ -1,0 +1,155 @@
+//! What a unit that syncs by operations reports: how the cluster compares, and its last operation.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use manifest::ObjectId;
+
+use super::{HookPhase, Retention};
+use crate::health::Health;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    /// `None` if the pass did not get that far.
+    pub comparison: Option<Comparison>,
+    pub operation: Option<Operation>,
+    /// Why automation leaves a difference alone.
+    pub objection: Option<String>,
+    /// Whether a deletion would have hooks to run before the objects go, and after.
+    pub farewell: Option<(bool, bool)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Comparison {
+    pub subject: Arc<str>,
+    pub revision: Arc<str>,
+    pub objects: Vec<Compared>,
+    /// The managed namespace has not been applied for this spec.
+    pub namespace_differs: bool,
+    /// Those of the rendered workloads.
+    pub images: Arc<[String]>,
+}
+
+impl Comparison {
+    pub fn is_synced(&self) -> bool {
+        !self.namespace_differs
+            && self.objects.iter().all(|object| match object.standing {
+                Standing::Same | Standing::Hook => true,
+                Standing::Differs | Standing::Missing => false,
+                Standing::Extra { may_linger, .. } => may_linger,
+            })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compared {
+    pub id: ObjectId,
+    pub version: Arc<str>,
+    pub standing: Standing,
+    pub wave: i32,
+    /// `None` if it does not exist.
+    pub health: Option<Health>,
+    /// Its health is part of the unit's.
+    pub counts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Same,
+    Differs,
+    Missing,
+    /// It is the unit's, and no longer rendered.
+    Extra {
+        retention: Retention,
+        may_linger: bool,
+        is_going: bool,
+    },
+    /// What a hook has left. Only a teardown deletes it.
+    Hook,
+}
+
+impl Standing {
+    pub fn is_rendered(self) -> bool {
+        self == Self::Same || self.needs_writing()
+    }
+
+    pub(crate) fn needs_writing(self) -> bool {
+        matches!(self, Self::Differs | Self::Missing)
+    }
+
+    pub(crate) fn needs_pruning(self) -> bool {
+        matches!(self, Self::Extra { retention, is_going: false, .. } if retention != Retention::Keep)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operation {
+    pub trigger: Trigger,
+    pub subject: Arc<str>,
+    pub revision: Arc<str>,
+    pub prunes: bool,
+    pub is_dry_run: bool,
+    pub runs_hooks: bool,
+    /// See [`super::Order::only`].
+    pub only: Vec<ObjectId>,
+    pub progress: Progress,
+    pub message: String,
+    pub retries: u32,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub hooks: Vec<HookRun>,
+    /// What came of each object, with its API version. Empty until the end, and after a restart.
+    pub effects: Arc<[(ObjectId, Arc<str>, Effect)]>,
+}
+
+impl Operation {
+    pub fn is_running(&self) -> bool {
+        self.progress == Progress::Running
+    }
+
+    pub(crate) fn covers(&self, id: &ObjectId) -> bool {
+        self.only.is_empty()
+            || self.only.iter().any(|it| {
+                (&it.kind, &it.name) == (&id.kind, &id.name)
+                    && (it.namespace.is_empty() || it.namespace == id.namespace)
+            })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Order {
+        id: i64,
+        text: Arc<str>,
+    },
+    /// A new revision or spec.
+    Change,
+    Drift,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Running,
+    Succeeded,
+    Failed,
+    /// It could not begin.
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HookRun {
+    pub id: ObjectId,
+    pub version: Arc<str>,
+    pub phase: HookPhase,
+    pub progress: Progress,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Applied,
+    Unchanged,
+    Refused(String),
+    Pruned,
+    NotPruned,
+}

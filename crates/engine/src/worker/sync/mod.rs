@@ -1,0 +1,413 @@
+//! The pass over a unit that syncs by operations: compare, then begin, go on with or end one.
+
+mod farewell;
+mod hooks;
+mod run;
+mod survey;
+mod waves;
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use hooks::Leftovers;
+use jiff::Timestamp;
+use manifest::ObjectId;
+use run::Run;
+use survey::{Care, Outline};
+pub use waves::{Wave, Waves};
+
+use super::await_health::{describe, is_failed};
+use super::pass::{Flow, Pass};
+use super::rendering::Render;
+use crate::graph::Needs;
+use crate::guard::Part;
+use crate::report::{Outcome, Phase, summarize};
+use crate::sync::trigger::{self, Verdict};
+use crate::sync::{
+    Automation, Comparison, HookPhase, HookRun, Operation, Order, Progress, State, Syncing, Trigger,
+};
+use crate::unit::Work;
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+pub struct Syncs {
+    operation: Option<Operation>,
+    /// Present while the operation is running, once a pass has worked on it.
+    run: Option<Box<Run>>,
+    outline: Option<Outline>,
+    leftovers: Leftovers,
+    last_order: Option<i64>,
+    /// The hooks of a deletion, which is no operation.
+    farewells: Vec<HookRun>,
+}
+
+impl Syncs {
+    pub fn resuming(operation: Operation) -> Box<Self> {
+        Box::new(Self {
+            last_order: match operation.trigger {
+                Trigger::Order { id, .. } if operation.is_running() => Some(id),
+                _ => None,
+            },
+            operation: Some(operation),
+            ..Self::default()
+        })
+    }
+
+    fn running(&self) -> Option<&Operation> {
+        self.operation.as_ref().filter(|it| it.is_running())
+    }
+
+    fn new_order<'a>(&self, syncing: &'a Syncing) -> Option<&'a Order> {
+        (syncing.order.as_ref()).filter(|order| Some(order.id) != self.last_order)
+    }
+
+    fn begin(&mut self, trigger: Trigger, syncing: &Syncing, revision: Arc<str>) -> &mut Operation {
+        let now = Timestamp::now();
+        self.run = None;
+        self.operation.insert(Operation {
+            runs_hooks: trigger != Trigger::Drift,
+            trigger,
+            subject: syncing.subject.clone(),
+            revision,
+            prunes: syncing.automation.as_ref().is_some_and(|it| it.prunes),
+            is_dry_run: false,
+            only: Vec::new(),
+            progress: Progress::Running,
+            message: String::new(),
+            retries: 0,
+            // As precise as it is stored.
+            started_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            finished_at: None,
+            hooks: Vec::new(),
+            effects: [].into(),
+        })
+    }
+
+    fn begin_ordered(&mut self, order: &Order, syncing: &Syncing, revision: Arc<str>) {
+        self.last_order = Some(order.id);
+        let (id, text) = (order.id, order.text.clone());
+        let operation = self.begin(Trigger::Order { id, text }, syncing, revision);
+        (operation.prunes, operation.is_dry_run) = (order.prunes, order.is_dry_run);
+        operation.runs_hooks = !order.skips_hooks && order.only.is_empty();
+        operation.only.clone_from(&order.only);
+        if let Some(refusal) = &order.refusal {
+            self.end(Progress::Refused, refusal.clone());
+        }
+    }
+
+    fn end(&mut self, progress: Progress, message: String) {
+        self.run = None;
+        if let Some(operation) = &mut self.operation {
+            (operation.progress, operation.message) = (progress, message);
+            operation.finished_at = Some(Timestamp::now());
+        }
+    }
+}
+
+impl Pass<'_> {
+    pub async fn compare_and_operate(
+        &mut self,
+        syncing: &Syncing,
+        render: &mut Render,
+        needs: Needs,
+    ) -> Flow<Outcome> {
+        if let Some(fault) = &render.fault {
+            return Break(Outcome::Failed(Phase::Apply, fault.clone()));
+        }
+        if self.memory.full_round && !self.unit.is_local() {
+            // A watch that gets no answer says nothing.
+            let answer = self.api.get("/version").await;
+            self.or_retry(Phase::Apply, answer.map_err(|error| error.to_string()))?;
+        }
+        self.memory.full_round = false;
+        let mut syncs = self.memory.syncs.take().unwrap_or_default();
+        let flow = self.operate(&mut syncs, syncing, render, needs).await;
+        self.memory.syncs = Some(syncs);
+        flow
+    }
+
+    async fn operate(
+        &mut self,
+        syncs: &mut Syncs,
+        syncing: &Syncing,
+        render: &mut Render,
+        needs: Needs,
+    ) -> Flow<Outcome> {
+        let revision = self.revision.clone().unwrap_or_default();
+        if std::mem::take(&mut render.fresh) || syncs.outline.is_none() {
+            syncs.outline = Some(Outline::of(render));
+        }
+        if let Some(operation) = syncs.operation.as_mut().filter(|it| it.is_running()) {
+            self.follow_hooks(&mut operation.hooks).await?;
+        }
+        self.end_if_overtaken(syncs, syncing, render, &revision);
+        let obstacle = match self.is_suspended() {
+            true => Some(Outcome::Suspended),
+            false => self.require(needs).break_value(),
+        };
+        let automation = (syncing.automation.as_ref())
+            .filter(|_| obstacle.is_none() && syncing.closure.is_none());
+        let is_new = (syncs.operation.as_ref())
+            .is_none_or(|last| !trigger::is_about(last, &revision, &syncing.subject));
+        let care = match () {
+            () if syncs.running().is_some() => Care::None,
+            () if automation.is_some() && is_new && render.hooks.is_empty() => Care::UnlessChanged,
+            () => Care::All,
+        };
+        let mut found = self.survey(syncs, syncing, render, care).await?;
+        let mut objection = None;
+        if let Some(order) = syncs.new_order(syncing) {
+            syncs.begin_ordered(order, syncing, revision);
+        } else if let Some(automation) = automation.filter(|_| syncs.running().is_none()) {
+            objection = automate(syncs, syncing, automation, &found);
+        }
+        self.state(syncs, render, &found, objection.clone());
+
+        let was_running = syncs.running().is_some();
+        let is_closed = syncing.closure.is_some();
+        let mut hearing = self.hearing(Part::Run);
+        let flow = match obstacle {
+            Some(obstacle) => Break(obstacle),
+            None if was_running => {
+                self.go_on(syncs, syncing, render, &found, &mut hearing)
+                    .await
+            }
+            None if is_closed => Continue(()),
+            None => self.prune_after(syncs, syncing, render, &found).await,
+        };
+        if !self.is_suspended() {
+            self.discard(&mut syncs.leftovers, &mut hearing).await;
+        }
+        let hold = self.adjourn(hearing, syncs.running().is_some()).await;
+        if was_running || found.objects.iter().any(|it| it.standing.needs_pruning()) {
+            let care = if syncs.running().is_some() {
+                Care::None
+            } else {
+                Care::All
+            };
+            found = (self
+                .survey(syncs, syncing, render, care)
+                .await
+                .continue_value())
+            .unwrap_or(found);
+        }
+        let flow = match (flow, hold) {
+            (Break(Outcome::Applying(_)), Some(hold)) => Break(Outcome::Held(hold)),
+            (flow, _) => flow,
+        };
+        match (&flow, &mut syncs.operation) {
+            (Break(Outcome::Pending), _) => {}
+            (Break(outcome), Some(it)) if it.is_running() => it.message = outcome.to_string(),
+            // Automation has yet to look at what the operation has left.
+            (_, Some(_)) if was_running => self.waker.notify_one(),
+            _ => {}
+        }
+        self.state(syncs, render, &found, objection.clone());
+        flow?;
+        Continue(outcome_at_rest(syncs, syncing, &found, objection))
+    }
+
+    /// A commit that changes the render ends the operation, and one that does not joins it.
+    fn end_if_overtaken(
+        &mut self,
+        syncs: &mut Syncs,
+        syncing: &Syncing,
+        render: &Render,
+        revision: &Arc<str>,
+    ) {
+        let Some(operation) = syncs.operation.as_ref().filter(|it| it.is_running()) else {
+            return;
+        };
+        let content = syncs.outline.as_ref().map(|outline| outline.content);
+        let is_same = operation.subject == syncing.subject
+            && match &syncs.run {
+                Some(run) => Some(run.content) == content,
+                None => operation.revision == *revision,
+            };
+        let is_called_off = match operation.trigger {
+            Trigger::Order { .. } => syncing.order.is_none(),
+            Trigger::Change | Trigger::Drift => syncing.automation.is_none(),
+        };
+        let (message, may_drain) = match () {
+            () if syncing.terminates || is_called_off => ("Operation terminated".to_owned(), false),
+            () if syncs.new_order(syncing).is_some() => ("superseded by an order".to_owned(), true),
+            () if !is_same => (format!("superseded by {revision}"), true),
+            () => {
+                // The drift of an old revision is no attempt at the new one.
+                let is_whole = |it: &&mut Operation| it.trigger != Trigger::Drift;
+                if let Some(operation) = syncs.operation.as_mut().filter(is_whole) {
+                    operation.revision = revision.clone();
+                }
+                return;
+            }
+        };
+        let unfinished = operation
+            .hooks
+            .iter()
+            .filter(|it| it.progress == Progress::Running);
+        for hook in unfinished {
+            let then = syncs
+                .run
+                .as_ref()
+                .and_then(|run| run.hook_digests.get(&hook.id));
+            let is_unchanged =
+                then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == *then));
+            // It may be a migration, which an unrelated commit must not cut short.
+            match may_drain && is_unchanged && hook.phase == HookPhase::PreSync {
+                true => syncs.leftovers.draining.push(hook.id.clone()),
+                false => syncs.leftovers.doomed.push(hook.id.clone()),
+            }
+        }
+        syncs.end(Progress::Failed, message);
+        self.memory.barrier_since = None;
+    }
+
+    /// What the guard or another unit kept an operation from pruning goes as soon as it may.
+    async fn prune_after(
+        &mut self,
+        syncs: &Syncs,
+        syncing: &Syncing,
+        render: &Render,
+        found: &Comparison,
+    ) -> Flow {
+        let permits = |last: &&Operation| {
+            let is_withdrawn = !matches!(last.trigger, Trigger::Order { .. })
+                && !syncing.automation.as_ref().is_some_and(|it| it.prunes);
+            (last.prunes && last.progress == Progress::Succeeded && !is_withdrawn)
+                && trigger::is_about(last, &found.revision, &found.subject)
+        };
+        match syncs.operation.as_ref().filter(permits) {
+            Some(last) => {
+                self.prune_these(run::prunable(last, syncing, found).0, render)
+                    .await
+            }
+            None => {
+                self.withdraw(Part::Prune).await;
+                Continue(())
+            }
+        }
+    }
+
+    fn state(
+        &mut self,
+        syncs: &Syncs,
+        render: &Render,
+        found: &Comparison,
+        objection: Option<String>,
+    ) {
+        let has = |phase| {
+            render
+                .hooks
+                .iter()
+                .any(|it| it.rules.phases.contains(&phase))
+        };
+        self.sync_state = Some(Box::new(State {
+            comparison: Some(found.clone()),
+            operation: syncs.operation.clone(),
+            objection,
+            farewell: Some((has(HookPhase::PreDelete), has(HookPhase::PostDelete))),
+        }));
+    }
+
+    /// For a pass that ended before it could compare. An order does not outwait a fault.
+    pub fn account_for_operation(&mut self, outcome: &Outcome) {
+        let (Some(syncing), Work::Objects(_), None) =
+            (&self.unit.syncing, &self.unit.work, &self.sync_state)
+        else {
+            return;
+        };
+        let syncs = self.memory.syncs.get_or_insert_default();
+        let is_broken = matches!(
+            outcome,
+            Outcome::Failed(Phase::Render, _) | Outcome::Stalled { .. }
+        );
+        let is_ordered = |it: &Operation| matches!(it.trigger, Trigger::Order { .. });
+        if let Some(order) = syncs.new_order(syncing) {
+            if is_broken || matches!(outcome, Outcome::Failed(..)) {
+                syncs.begin_ordered(order, syncing, self.revision.clone().unwrap_or_default());
+                syncs.end(Progress::Refused, outcome.to_string());
+            }
+        } else if syncs.running().is_some() && syncing.terminates {
+            syncs.end(Progress::Failed, "Operation terminated".to_owned());
+        } else if is_broken && syncs.running().is_some_and(is_ordered) {
+            syncs.end(Progress::Refused, outcome.to_string());
+        }
+        self.sync_state = Some(Box::new(State {
+            operation: syncs.operation.clone(),
+            ..State::default()
+        }));
+    }
+}
+
+/// Returns why no operation begins, if that is worth telling.
+fn automate(
+    syncs: &mut Syncs,
+    syncing: &Syncing,
+    automation: &Automation,
+    found: &Comparison,
+) -> Option<String> {
+    match trigger::decide(automation, found, syncs.operation.as_ref()) {
+        Verdict::Rest => None,
+        Verdict::Object(reason) => Some(reason),
+        Verdict::Begin(trigger) => {
+            let operation = syncs.begin(trigger, syncing, found.revision.clone());
+            if operation.trigger == Trigger::Drift {
+                let drifted = (found.objects.iter())
+                    .filter(|it| it.standing.needs_writing() || it.standing.needs_pruning());
+                operation.only = drifted.map(|it| it.id.clone()).collect();
+            }
+            None
+        }
+    }
+}
+
+/// Objects that only wait to be pruned do not keep a unit from being ready.
+fn outcome_at_rest(
+    syncs: &Syncs,
+    syncing: &Syncing,
+    found: &Comparison,
+    objection: Option<String>,
+) -> Outcome {
+    let failed = syncs.operation.as_ref().filter(|last| {
+        last.progress == Progress::Failed
+            && trigger::is_about(last, &found.revision, &found.subject)
+    });
+    if let Some(message) = objection.or(failed.map(|last| last.message.clone())) {
+        return Outcome::Failed(Phase::Apply, message);
+    }
+    let unwritten = found
+        .objects
+        .iter()
+        .filter(|it| it.standing.needs_writing());
+    let unwritten: Vec<&ObjectId> = unwritten.map(|it| &it.id).collect();
+    if !unwritten.is_empty() {
+        let why = syncing
+            .closure
+            .as_ref()
+            .map(|it| format!(" ({})", it.reason));
+        let (why, objects) = (why.unwrap_or_default(), summarize(unwritten));
+        return Outcome::OutOfSync(format!("out of sync{why}: {objects}"));
+    }
+    let judged = found
+        .objects
+        .iter()
+        .filter(|it| it.counts && it.standing.is_rendered());
+    let unhealthy: Vec<_> = judged
+        .filter_map(|it| {
+            Some((
+                it.id.clone(),
+                it.health.clone().filter(|it| !it.is_ready())?,
+            ))
+        })
+        .collect();
+    match () {
+        () if unhealthy.is_empty() => Outcome::Ready {
+            health_checked: true,
+        },
+        () if unhealthy.iter().any(is_failed) => Outcome::Failed(
+            Phase::Health,
+            format!("health check failed: {}", describe(&unhealthy)),
+        ),
+        () => Outcome::AwaitingHealth(format!("waiting for {}", describe(&unhealthy))),
+    }
+}
