@@ -132,6 +132,14 @@ impl fmt::Debug for GitRequest {
 }
 
 impl Target {
+    /// The name, if it may be the beginning of a commit's id.
+    pub(crate) fn abbreviation(&self) -> Option<&str> {
+        let Self::Revision { name, .. } = self else {
+            return None;
+        };
+        (name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
+    }
+
     pub(crate) fn commit(id: ObjectId) -> Self {
         Self::Commit {
             id,

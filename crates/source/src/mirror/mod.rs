@@ -36,6 +36,8 @@ pub(crate) struct Mirror {
     too_large: HashMap<ObjectId, SourceError>,
     /// Pinned commits that were found on their branch.
     on_branch: HashSet<(ObjectId, String)>,
+    /// The commits that were asked for by the beginning of their id.
+    abbreviated: HashMap<String, ObjectId>,
 }
 
 impl Mirror {
@@ -49,17 +51,25 @@ impl Mirror {
             last_look: (Instant::now(), Instant::now()),
             too_large: HashMap::new(),
             on_branch: HashSet::new(),
+            abbreviated: HashMap::new(),
         }
     }
 
     /// Answers each target, in order. One that fails leaves the others alone.
     pub async fn look(
         &mut self,
-        targets: Vec<Result<Target, SourceError>>,
+        mut targets: Vec<Result<Target, SourceError>>,
         deadline: Duration,
     ) -> Vec<Result<Arc<Checkout>, SourceError>> {
         let start = Instant::now();
         let refs = Refs::list(&mut self.transport, targets.iter().flatten(), deadline).await;
+        for target in &mut targets {
+            let is_unknown = |it: &&Target| refs.as_ref().is_ok_and(|refs| refs.resolve(it).is_err());
+            let hex = target.as_ref().ok().filter(is_unknown).and_then(Target::abbreviation);
+            if let Some(hex) = hex.map(str::to_owned) {
+                *target = self.expand(hex, deadline).await.map(Target::commit);
+            }
+        }
         let resolve = |target: Result<Target, SourceError>| {
             let target = target?;
             let found = match (&target, &refs) {
@@ -85,6 +95,19 @@ impl Mirror {
         }
         self.last_look = (start, Instant::now());
         checkouts
+    }
+
+    /// No server answers for the beginning of an id, so it takes the whole history, once.
+    async fn expand(&mut self, hex: String, deadline: Duration) -> Result<ObjectId, SourceError> {
+        if let Some(id) = self.abbreviated.get(&hex) {
+            return Ok(*id);
+        }
+        let history = self.history(None, deadline).await?;
+        let id = history.commit_beginning(&hex).await.ok_or_else(|| {
+            SourceError::git(format!("'{hex}' is no branch or tag, and does not name one commit"))
+        })?;
+        self.abbreviated.insert(hex, id);
+        Ok(id)
     }
 
     /// Gets one commit, between looks.
@@ -218,16 +241,7 @@ impl Mirror {
         name: Option<&str>,
         deadline: Duration,
     ) -> Result<(), SourceError> {
-        let refspecs = match name {
-            Some(name) => vec![format!("+{name}:refs/history")],
-            None => ["heads", "tags"]
-                .map(|kind| format!("+refs/{kind}/*:refs/{kind}/*"))
-                .into(),
-        };
-        let history = Store::create(&self.parent, self.limits).await?;
-        history
-            .fetch(&mut self.transport, &refspecs, Depth::History, deadline)
-            .await?;
+        let history = self.history(name, deadline).await?;
         if !history.has_in_history(id).await {
             return Err(no_commit(id, name));
         }
@@ -239,6 +253,20 @@ impl Mirror {
         }
         self.store = Some(self.store_of(&history, &[id]).await?);
         Ok(())
+    }
+
+    async fn history(&mut self, name: Option<&str>, deadline: Duration) -> Result<Store, SourceError> {
+        let refspecs = match name {
+            Some(name) => vec![format!("+{name}:refs/history")],
+            None => ["heads", "tags"]
+                .map(|kind| format!("+refs/{kind}/*:refs/{kind}/*"))
+                .into(),
+        };
+        let history = Store::create(&self.parent, self.limits).await?;
+        history
+            .fetch(&mut self.transport, &refspecs, Depth::History, deadline)
+            .await?;
+        Ok(history)
     }
 
     /// A fresh store with only `ids` from `source`.

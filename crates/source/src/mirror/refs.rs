@@ -165,11 +165,6 @@ impl Refs {
             Target::Name(name) if !name.starts_with("refs/") => {
                 "; give the full name, such as refs/heads/main"
             }
-            Target::Revision { name, .. }
-                if name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
-            {
-                "; of a commit, give all 40 hex digits"
-            }
             _ => "",
         }
     }

@@ -190,6 +190,12 @@ impl Store {
         refs.is_ok_and(|refs| !refs.is_empty())
     }
 
+    pub async fn commit_beginning(&self, hex: &str) -> Option<ObjectId> {
+        let parse = self.git().args(["rev-parse", "--verify", "--quiet"]);
+        let id = run(parse.arg(format!("{hex}^{{commit}}"))).await.ok()?;
+        ObjectId::from_hex(id.trim_ascii()).ok()
+    }
+
     /// Whether later fetches have added more than is worth keeping.
     pub fn is_cluttered(&self) -> bool {
         let sizes = self.packs.lock().sizes();

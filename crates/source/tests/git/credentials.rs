@@ -186,6 +186,9 @@ async fn a_private_ca_and_a_client_certificate_are_used() {
     world.error(request(&all[..1])).await;
     assert_eq!(repository.server().requests(), 0);
     assert_eq!(paths(&world.fetch(request(&all)).await), "a.yaml");
+    let mut unchecked = request(&all[1..]);
+    unchecked.credentials = unchecked.credentials.trusting_any_server();
+    assert_eq!(paths(&world.fetch(unchecked).await), "a.yaml");
     assert_eq!(
         paths(
             &world

@@ -228,3 +228,46 @@ async fn older_servers_give_the_same_commits() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_target_revision_means_what_it_does_to_argo() {
+    let (world, (repository, _)) = (World::new(), repository());
+    repository.write("logo.png", "").write(".sourceignore", "*");
+    let first = repository.commit("With what Flux would leave out");
+    for tag in ["v1.0.0", "1.2", "both", "web/v3.0.0"] {
+        repository.tag(tag);
+    }
+    repository.branch("both");
+    let second = repository.commit("Second");
+    repository.annotated_tag("v1.1.0");
+    repository.tag("web/v3.1.0");
+    repository.branch("2.x");
+    let third = repository.commit("Third");
+    let request = |text, prefix| GitRequest::target_revision(repository.url(), text, prefix);
+    for (text, prefix, commit) in [
+        ("", "", &first),
+        ("HEAD", "", &first),
+        ("both", "", &second),
+        ("refs/tags/both", "", &first),
+        ("v1.1.0", "", &second),
+        ("~1.1", "", &second),
+        (">=1.0.0 <2", "", &first),
+        ("2.x", "", &third),
+        ("3.*", "web/", &second),
+        ("v3.0.0", "web/", &first),
+        (&second, "", &second),
+        (&second[..8], "", &second),
+    ] {
+        let snapshot = world.fetch(request(text, prefix)).await;
+        assert_eq!(&snapshot.commit.as_ref().unwrap().id, commit, "{text}");
+        assert!(paths(&snapshot).contains("logo.png"));
+    }
+    for (text, want) in [
+        ("1.1.0", "no branch or tag '1.1.0'"),
+        (">4", "no tag in the range"),
+        ("--upload-pack=x", "not a valid revision"),
+        ("abcdef012", "does not name one commit"),
+    ] {
+        assert_says(&world.error(request(text, "")).await, want);
+    }
+}
