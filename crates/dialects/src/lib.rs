@@ -1,6 +1,8 @@
 //! Turns the peers' resources into units, and reports into their status.
 
+pub mod argo;
 mod conditions;
+mod custom_health;
 pub mod flux;
 mod follow;
 mod key_service;

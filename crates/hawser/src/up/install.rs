@@ -10,15 +10,16 @@ use engine::cluster::{Api, Patch};
 use engine::health::{self, Health};
 use serde_json::{Value, json};
 
-use super::{Origin, ROOT};
+use super::{Origin, ROOT, argo};
 
 const FIELD_MANAGER: &str = "hawser-up";
 /// On the first source and unit: which repository and path `up` made them for.
-const MADE_FOR: &str = "hawser.dev/up";
+pub(super) const MADE_FOR: &str = "hawser.dev/up";
 const CRD_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A cluster that is not `ours` keeps its CRDs, and is refused if something else feeds it.
-pub async fn install(client: &kube::Client, origin: &Origin, ours: bool) -> Result<()> {
+/// Returns whether it starts from Argo CD's resources, in `argo_namespace`.
+pub async fn install(client: &kube::Client, origin: &Origin, ours: bool, argo_namespace: &str) -> Result<bool> {
     let api = Api::new(client.clone());
     let path = |group, plural| format!("/apis/{group}/v1/namespaces/{ROOT}/{plural}/{ROOT}");
     let (source_path, unit_path) = (
@@ -27,6 +28,12 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool) -> Resu
     );
     if !ours {
         refuse_if_in_use(&api, origin, [&source_path, &unit_path]).await?;
+    }
+    // A cluster that was started the other way stays so, or two roots would share the objects.
+    let is_flux_s = api.get(&unit_path).await?.is_some();
+    let roots = origin.roots.as_ref().filter(|_| !is_flux_s);
+    if !ours && !is_flux_s {
+        argo::refuse_if_in_use(&api, origin).await?;
     }
     install_crds(&api, ours).await?;
     let plurals = [
@@ -40,11 +47,10 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool) -> Resu
         }
     }
 
-    let namespace_path = format!("/api/v1/namespaces/{ROOT}");
-    if api.get(&namespace_path).await?.is_none() {
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ROOT}});
-        apply(&api, &namespace_path, &namespace).await?;
+    ensure_namespace(&api, ROOT).await?;
+    if let Some(roots) = roots {
+        argo::install(&api, origin, roots, argo_namespace).await?;
+        return Ok(true);
     }
     let object = |group: &str, kind: &str, spec: Value| {
         let annotations = json!({MADE_FOR: origin.fingerprint()});
@@ -74,6 +80,15 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool) -> Resu
         || metadata["annotations"][MADE_FOR] != origin.fingerprint()
     {
         apply(&api, &unit_path, &unit).await?;
+    }
+    Ok(false)
+}
+
+pub(super) async fn ensure_namespace(api: &Api, name: &str) -> Result<()> {
+    let path = format!("/api/v1/namespaces/{name}");
+    if api.get(&path).await?.is_none() {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        apply(api, &path, &namespace).await?;
     }
     Ok(())
 }
@@ -134,7 +149,7 @@ async fn install_crds(api: &Api, replace: bool) -> Result<()> {
         .context("the CRDs were not established")?
 }
 
-async fn apply(api: &Api, path: &str, object: &Value) -> Result<()> {
+pub(super) async fn apply(api: &Api, path: &str, object: &Value) -> Result<()> {
     let applied = api
         .patch(
             path,

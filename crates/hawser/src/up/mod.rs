@@ -1,5 +1,6 @@
 //! The parts of `hawser up`.
 
+pub mod argo;
 pub mod install;
 mod origin;
 pub mod progress;

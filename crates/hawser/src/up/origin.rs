@@ -15,6 +15,7 @@ use source::{Git, GitOptions, GitRequest, WorkingTree};
 use crate::objects::items;
 
 use super::ROOT;
+use super::argo::{Roots, Survey};
 
 #[derive(Clone)]
 enum Place {
@@ -27,6 +28,10 @@ pub struct Origin {
     place: Place,
     /// Clean, and relative to the root of the repository.
     pub path: String,
+    /// `Some` for a repository that starts from Argo CD's resources.
+    pub roots: Option<Roots>,
+    /// URLs that are taken to be the directory's because their paths are in it.
+    pub likely_urls: Vec<String>,
 }
 
 impl Origin {
@@ -46,25 +51,49 @@ impl Origin {
         }
         let (enclosing, below) = WorkingTree::open(typed)?;
         let mut origin = Self::directory(WorkingTree::at(typed)?, path.clone().unwrap_or_default());
-        let mut preview = origin.preview().await?;
+        let state_dir = tempfile::tempdir()?;
+        let mut preview = origin.preview(state_dir.path()).await?;
         // `hawser up clusters/prod` means a directory of a repository, unless it stands alone.
         if path.is_none() && !below.is_empty() && !preview.stands_alone() {
             origin = Self::directory(enclosing, below);
-            preview = origin.preview().await?;
+            preview = origin.preview(state_dir.path()).await?;
         }
         if !preview.has(&origin.path) {
             bail!("{typed} has no directory {}", origin.path);
         }
+        let (survey, git) = (Survey::of(&*preview.tree, &origin.path), origin.git(state_dir.path().to_owned()));
+        let likely = match survey.names(&|url| git.is_working_tree(url)) {
+            true => Vec::new(),
+            false => survey.likely_urls(),
+        };
+        let is_own = |url: &str| git.is_working_tree(url) || likely.iter().any(|it| it == url);
+        origin.roots = survey.roots(preview.objects.as_deref(), &is_own)?;
         if let Place::Directory(tree) = &mut origin.place {
-            tree.urls.extend(preview.own_url());
+            tree.urls.extend(preview.own_url().into_iter().chain(likely.clone()));
         }
+        origin.likely_urls = likely;
         Ok(origin)
+    }
+
+    /// Looks for Argo CD's resources behind a URL. A fetch that fails is the first source's to report.
+    pub async fn survey_remote(&mut self, state_dir: &Path) -> Result<()> {
+        if let Place::Remote { .. } = self.place
+            && let Ok(preview) = self.preview(state_dir).await
+        {
+            let git = self.git(state_dir.to_owned());
+            let survey = Survey::of(&*preview.tree, &self.path);
+            let roots = survey.roots(preview.objects.as_deref(), &|url| !git.needs_credentials(url))?;
+            self.roots = roots;
+        }
+        Ok(())
     }
 
     fn directory(tree: WorkingTree, path: String) -> Self {
         Self {
             place: Place::Directory(tree),
             path,
+            roots: None,
+            likely_urls: Vec::new(),
         }
     }
 
@@ -79,6 +108,8 @@ impl Origin {
                 branch,
             },
             path,
+            roots: None,
+            likely_urls: Vec::new(),
         })
     }
 
@@ -97,10 +128,17 @@ impl Origin {
     }
 
     /// Holds no password: the alias that [`Self::git`] sets up keeps the URL as it was typed.
-    fn url(&self) -> String {
+    pub(super) fn url(&self) -> String {
         match &self.place {
             Place::Directory(tree) => tree.url(),
             Place::Remote { url, .. } => public_url(url),
+        }
+    }
+
+    pub(super) fn branch(&self) -> &str {
+        match &self.place {
+            Place::Directory(_) => "HEAD",
+            Place::Remote { branch, .. } => branch,
         }
     }
 
@@ -193,15 +231,16 @@ impl Origin {
         Ok(())
     }
 
-    async fn preview(&self) -> Result<Preview> {
-        let state_dir = tempfile::tempdir()?;
-        let request = GitRequest {
+    async fn preview(&self, state_dir: &Path) -> Result<Preview> {
+        let mut request = GitRequest {
             url: self.url(),
             ..Default::default()
         };
+        if let Place::Remote { branch, .. } = &self.place {
+            request.reference.branch = Some(branch.clone());
+        }
         let tree = self
-            .git(state_dir.path().to_owned())
-            .fetch(request)
+            .git(state_dir.to_owned()).fetch(request)
             .await?
             .tree;
         let recipe = Recipe {
@@ -242,6 +281,10 @@ impl Preview {
 
     /// It builds, and the paths of its units and generators lie inside it.
     fn stands_alone(&self) -> bool {
+        let survey = Survey::of(&*self.tree, "");
+        if !matches!(survey.roots(self.objects.as_deref(), &|_| true), Ok(None)) {
+            return !survey.likely_urls().is_empty();
+        }
         let Some(objects) = &self.objects else {
             return false;
         };

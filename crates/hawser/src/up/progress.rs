@@ -95,6 +95,7 @@ impl Display {
             Outcome::Failed(..) | Outcome::Stalled { .. } => {
                 (RED, "✗", format!("failed: {}", report.outcome))
             }
+            Outcome::OutOfSync(why) => (YELLOW, "!", format!("is {why}")),
             Outcome::AwaitingDependency(why) => (FAINT, "…", format!("waits: {why}")),
             Outcome::TearingDown(why) => (FAINT, "…", format!("is being deleted; {why}")),
             other => (FAINT, "…", format!("is {other}")),

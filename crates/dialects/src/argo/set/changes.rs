@@ -1,0 +1,216 @@
+//! Works out the write, if any, that makes an Application what its set wants.
+
+use api::argo::names::{API_VERSION, GROUP, REFRESH};
+use api::argo::{ApplicationSetSpec, IgnoreDifferences, PreservedFields, Template};
+use manifest::{GroupKind, ObjectId};
+use serde_json::{Map, Value, json};
+
+use super::members::{Member, is_set};
+use crate::argo::config::Config;
+use crate::argo::ignore::Rules;
+
+/// What controllers and commands put on any Application.
+const KEPT_ANNOTATIONS: [&str; 5] = [
+    REFRESH,
+    "argocd.argoproj.io/hydrate",
+    "notified.notifications.argoproj.io",
+    api::flux::names::REQUESTED_AT,
+    engine::SUSPENDED_UNTIL,
+];
+const KEPT_FINALIZERS: [&str; 3] = [
+    "pre-delete-finalizer.argocd.argoproj.io",
+    "post-delete-finalizer.argocd.argoproj.io",
+    "hawser.dev/",
+];
+
+pub struct Changes {
+    owner: Value,
+    preserved: PreservedFields,
+    ignored: Rules,
+}
+
+impl Changes {
+    /// `metadata` is the set's.
+    pub fn new(metadata: &Value, spec: &ApplicationSetSpec) -> Result<Self, String> {
+        let ignored = spec.ignore_application_differences.iter();
+        let ignored = Vec::from_iter(ignored.map(|it| IgnoreDifferences {
+            group: GROUP.to_owned(),
+            kind: "Application".to_owned(),
+            name: it.name.clone(),
+            json_pointers: it.json_pointers.clone(),
+            jq_path_expressions: it.jq_path_expressions.clone(),
+            ..IgnoreDifferences::default()
+        }));
+        let ignored = Rules::new(&ignored, &Config::default())
+            .map_err(|why| why.replacen("ignoreDifferences", "ignoreApplicationDifferences", 1))?;
+        Ok(Self {
+            owner: json!({
+                "apiVersion": API_VERSION, "kind": super::KIND,
+                "name": metadata["name"], "uid": metadata["uid"],
+                "controller": true, "blockOwnerDeletion": true,
+            }),
+            preserved: spec.preserved_fields.clone().unwrap_or_default(),
+            ignored,
+        })
+    }
+
+    pub fn creation(&self, wanted: &Template) -> Value {
+        let mut object = json!(wanted);
+        object["apiVersion"] = API_VERSION.into();
+        object["kind"] = "Application".into();
+        object["metadata"]["ownerReferences"] = json!([self.owner]);
+        object
+    }
+
+    /// A merge patch, which is empty if all is well. An Application without a controller is adopted.
+    pub fn update(&self, wanted: &Template, live: &Member) -> Result<Map<String, Value>, String> {
+        let name = &wanted.metadata.name;
+        let is_ours = |owner: &Value| is_set(owner) && owner["name"] == self.owner["name"];
+        let is_rival = |owner: &&Value| owner["controller"] == true && !is_ours(owner);
+        if let Some(rival) = live.owners.iter().find(is_rival) {
+            let [kind, owner] = ["kind", "name"].map(|it| rival[it].as_str().unwrap_or_default());
+            return Err(format!("it already belongs to {kind} {owner}"));
+        }
+        let mut owners = live.owners.clone();
+        match owners.iter().position(is_ours) {
+            Some(at) => owners[at] = self.owner.clone(),
+            None => owners.push(self.owner.clone()),
+        }
+
+        let (mut metadata, had) = (wanted.metadata.clone(), &live.metadata);
+        let annotations = self.preserved.annotations.iter().map(String::as_str);
+        for key in annotations.chain(KEPT_ANNOTATIONS) {
+            let kept = had.annotations.get_key_value(key);
+            (metadata.annotations).extend(kept.map(|(key, it)| (key.clone(), it.clone())));
+        }
+        for key in &self.preserved.labels {
+            (metadata.labels).extend(had.labels.get(key).map(|it| (key.clone(), it.clone())));
+        }
+        let is_kept = |it: &&String| KEPT_FINALIZERS.iter().any(|kept| it.starts_with(kept));
+        (metadata.finalizers).extend(had.finalizers.iter().filter(is_kept).cloned());
+
+        let side = |metadata: &api::argo::TemplateMetadata, owners, spec| {
+            let finalizers = std::collections::BTreeSet::from_iter(&metadata.finalizers);
+            json!({"spec": spec, "metadata": {
+                "labels": metadata.labels, "annotations": metadata.annotations,
+                "finalizers": finalizers, "ownerReferences": owners,
+            }})
+        };
+        let mut sides = [
+            side(had, &live.owners, &live.spec),
+            side(&metadata, &owners, &wanted.spec),
+        ];
+        if sides[0] != sides[1] {
+            self.ignore(name, &mut sides);
+        }
+        let mut patch = match difference(&sides[0], &sides[1]) {
+            Some(Value::Object(patch)) => patch,
+            _ => Map::new(),
+        };
+        // A list is replaced whole, and these two have other writers.
+        let has_list = |it: &&mut Value| it["finalizers"].is_array() || it["ownerReferences"].is_array();
+        if let Some(metadata) = patch.get_mut("metadata").filter(has_list) {
+            metadata["resourceVersion"] = live.version.as_str().into();
+        }
+        Ok(patch)
+    }
+
+    fn ignore(&self, name: &str, sides: &mut [Value; 2]) {
+        let id = ObjectId::new(GroupKind::new(GROUP, "Application"), "", name);
+        for _ in 0..2 {
+            let [side, other] = sides;
+            let mut pointers = self.ignored.pointers(&id, side, side);
+            // Of two items of a list, the later must go first.
+            pointers.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+            for pointer in pointers {
+                remove(side, other, &pointer);
+            }
+            sides.swap(0, 1);
+        }
+    }
+}
+
+/// Gives `other` the mappings that led to the field, so that no patch takes it away with them.
+fn remove(side: &mut Value, other: &mut Value, pointer: &str) -> Option<()> {
+    side.pointer(pointer)?;
+    let unescape = |name: &str| name.replace("~1", "/").replace("~0", "~");
+    let (parent, last) = pointer.rsplit_once('/')?;
+    match side.pointer_mut(parent)? {
+        Value::Array(items) => drop(items.remove(last.parse().ok()?)),
+        fields => drop(fields.as_object_mut()?.shift_remove(&unescape(last))),
+    }
+    let (mut side, mut other) = (&*side, other);
+    for name in parent.split('/').skip(1).map(unescape) {
+        side = side.get(&name).filter(|it| it.is_object())?;
+        other = other.as_object_mut()?.entry(name).or_insert(json!({}));
+    }
+    Some(())
+}
+
+fn difference(from: &Value, to: &Value) -> Option<Value> {
+    let (Value::Object(from), Value::Object(to)) = (from, to) else {
+        return (from != to).then(|| to.clone());
+    };
+    let gone = from.keys().filter(|key| !to.contains_key(*key));
+    let changed = to.iter().filter_map(|(key, value)| {
+        let before = from.get(key).unwrap_or(&Value::Null);
+        Some((key.clone(), difference(before, value)?))
+    });
+    let patch = Map::from_iter(gone.map(|key| (key.clone(), Value::Null)).chain(changed));
+    (!patch.is_empty()).then(|| patch.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use manifest::values::merge;
+    use serde_json::from_value;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_set_insists_on_is_put_back() {
+        let source = |revision: &str| json!({"repoURL": "u", "targetRevision": revision});
+        let wanted = json!({
+            "metadata": {"name": "a", "labels": {"tier": "web"}},
+            "spec": {"project": "default", "destination": {}, "sources": [source("1"), source("2")]},
+        });
+        let ignoring = |entry: Value| json!({"ignoreApplicationDifferences": [entry]});
+        let labels = |labels: Value| json!({"metadata": {"labels": labels}});
+        let automated = json!({"spec": {"syncPolicy": {"automated": {}}}});
+        let moved = json!({"spec": {"sources": [source("1"), source("9")]}});
+        for (case, set, edit, want) in [
+            ("steady", json!({}), json!({"spec": {"syncPolicy": {}}, "status": {"a": 1}}), json!({})),
+            ("labels", json!({}), labels(json!({"tier": "db", "x": "y"})), labels(json!({"tier": "web", "x": null}))),
+            ("preserved", json!({"preservedFields": {"labels": ["tier"]}}), labels(json!({"tier": "db"})), json!({})),
+            (
+                "what commands and hooks add",
+                json!({}),
+                json!({"metadata": {"annotations": {REFRESH: "hard", "hawser.dev/suspended-until": "indefinitely"}, "finalizers": [KEPT_FINALIZERS[1]]}}),
+                json!({}),
+            ),
+            (
+                "a finalizer",
+                json!({}),
+                json!({"metadata": {"finalizers": ["x"]}}),
+                json!({"metadata": {"finalizers": [], "resourceVersion": "7"}}),
+            ),
+            ("a field", json!({}), automated.clone(), json!({"spec": {"syncPolicy": null}})),
+            ("ignored", ignoring(json!({"jsonPointers": ["/spec/syncPolicy/automated"]})), automated.clone(), json!({})),
+            (
+                "ignored for another",
+                ignoring(json!({"name": "b", "jsonPointers": ["/spec/syncPolicy"]})),
+                automated,
+                json!({"spec": {"syncPolicy": null}}),
+            ),
+            ("a list", json!({}), moved.clone(), json!({"spec": {"sources": wanted["spec"]["sources"]}})),
+            ("by jq", ignoring(json!({"jqPathExpressions": [".spec.sources[].targetRevision"]})), moved, json!({})),
+        ] {
+            let changes = Changes::new(&json!({"name": "s", "uid": "1"}), &from_value(set).unwrap()).unwrap();
+            let wanted = from_value(wanted.clone()).unwrap();
+            let mut live = changes.creation(&wanted);
+            live["metadata"]["resourceVersion"] = "7".into();
+            merge(&mut live, &edit);
+            assert_eq!(json!(changes.update(&wanted, &Member::of(&live)).unwrap()), want, "{case}");
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Creates and updates a set's Applications, and then has those removed that it no longer gives.
+
+use std::collections::{HashMap, HashSet};
+
+use api::argo::{RolloutStatus, Template};
+use engine::cluster::{ApiError, Patch};
+use futures::StreamExt;
+use manifest::ObjectId;
+use serde_json::Value;
+
+use super::super::changes::Changes;
+use super::super::members::{ByName, Member, version_of};
+use super::super::resource;
+use super::super::rollout::{self, Steps};
+use super::super::status::{CREATE_ERROR, Failure, UPDATE_ERROR, VALIDATION_ERROR};
+use super::{FIELD_MANAGER, Setback, Worker};
+use crate::argo::clusters;
+
+const WRITES_AT_ONCE: usize = 8;
+
+/// What `applicationsSync` lets a set do beyond creating.
+pub(super) struct Policy {
+    pub updates: bool,
+    pub deletes: bool,
+}
+
+impl Worker {
+    pub(super) fn members(&self) -> ByName {
+        match self.is_at_home() {
+            true => self.shared.members.of(&self.id.name),
+            false => ByName::new(),
+        }
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        let policy = self.spec.sync_policy.as_ref();
+        let word = policy.map_or("", |it| &it.applications_sync);
+        Policy {
+            updates: ["", "sync", "create-update"].contains(&word),
+            deletes: ["", "sync", "create-delete"].contains(&word),
+        }
+    }
+
+    /// Returns the failure that no other try would mend.
+    pub(super) async fn keep(
+        &mut self,
+        generated: &[Template],
+        rollout: &mut Option<Vec<RolloutStatus>>,
+    ) -> Result<Option<Failure>, Setback> {
+        let changes = match Changes::new(&self.object["metadata"], &self.spec) {
+            Ok(changes) => changes,
+            Err(why) => return Ok(Some(Failure::new(UPDATE_ERROR, why))),
+        };
+        let (valid, invalid) = self.validate(generated);
+        let (members, steps) = (self.members(), Steps::of(&self.spec));
+        let (mut missing, mut patches) = (Vec::new(), HashMap::new());
+        for generated in &valid {
+            let wanted = match steps {
+                Some(_) => rollout::without_automation((*generated).clone()),
+                None => (*generated).clone(),
+            };
+            let name = &*generated.metadata.name;
+            match members.get(name) {
+                None => missing.push(wanted),
+                Some(member) if member.is_leaving || !self.policy().updates => {}
+                Some(member) => drop(patches.insert(name, changes.update(&wanted, member).unwrap_or_default())),
+            }
+        }
+        if let (Some(steps), Some(entries)) = (steps, rollout) {
+            let outdated = patches.iter().filter(|(_, patch)| patch.contains_key("spec"));
+            let outdated = HashSet::from_iter(outdated.map(|(name, _)| *name));
+            let now = format!("{:.6}", jiff::Timestamp::now());
+            *entries = steps.advance(generated, &members, &outdated, entries, &now);
+            let generated: HashMap<_, _> = valid.iter().map(|it| (&it.metadata.name, it)).collect();
+            for entry in entries.iter() {
+                let name = &entry.application;
+                let request = |it: &&&Template| rollout::request(it, &members[name], entry);
+                if let (Some(operation), Some(patch)) = (generated.get(name).and_then(request), patches.get_mut(&**name)) {
+                    patch.insert("operation".to_owned(), serde_json::json!(operation));
+                }
+            }
+        }
+
+        let creations = missing.iter().map(|wanted| self.create(&changes, wanted));
+        let mut writes = Vec::from_iter(creations.map(futures::future::Either::Left));
+        let patches = patches.into_iter().filter(|(_, patch)| !patch.is_empty());
+        let updates = patches.map(|(name, patch)| self.update(name, patch.into()));
+        writes.extend(updates.map(futures::future::Either::Right));
+        let writes = futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
+        self.settle(writes.collect().await).await?;
+        match Failure::summary(invalid) {
+            Some(failure) => Ok(Some(failure)),
+            None => self.remove_others(generated).await,
+        }
+    }
+
+    /// Of two with one name neither is written, since it is chance which would win.
+    fn validate<'a>(&self, generated: &'a [Template]) -> (Vec<&'a Template>, Vec<Failure>) {
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for application in generated {
+            *counts.entry(&application.metadata.name).or_default() += 1;
+        }
+        let (mut valid, mut invalid) = (Vec::new(), Vec::new());
+        for application in generated {
+            let (name, spec) = (&*application.metadata.name, &application.spec);
+            let fault = if counts[name] > 1 {
+                Some("the set gives this name more than once".to_owned())
+            } else if spec.project != "default" && !self.config.projects.contains_key(&spec.project) {
+                Some(format!("the project {} does not exist", spec.project))
+            } else {
+                clusters::find(&self.config, &spec.destination).err()
+            };
+            match fault {
+                Some(why) => invalid.push(Failure::new(VALIDATION_ERROR, format!("Application {name}: {why}"))),
+                None => valid.push(application),
+            }
+        }
+        invalid.dedup();
+        (valid, invalid)
+    }
+
+    pub(super) fn path_of(&self, name: &str) -> String {
+        let applications = resource("Application");
+        applications.path(&ObjectId::new(applications.kind.clone(), &self.id.namespace, name))
+    }
+
+    async fn create(&self, changes: &Changes, wanted: &Template) -> Result<Value, Setback> {
+        let (api, name) = (self.shared.engine.api(), &wanted.metadata.name);
+        let what = format!("cannot create Application {name}");
+        let setback = |error: ApiError| Setback::of(CREATE_ERROR, &what, &error);
+        let collection = resource("Application").collection_path(&self.id.namespace);
+        let path = format!("{collection}?fieldManager={FIELD_MANAGER}");
+        match api.post(&path, changes.creation(wanted).to_string().into()).await {
+            Err(error) if error.is_conflict() => {
+                let live = api.get(&self.path_of(name)).await.map_err(setback)?;
+                let patch = changes.update(wanted, &Member::of(&live.ok_or(Setback::Conflict)?));
+                let refused = |why| Setback::Failed(Failure::new(CREATE_ERROR, format!("{what}: {why}")));
+                self.update(name, patch.map_err(refused)?.into()).await
+            }
+            created => {
+                let created = created.map_err(setback)?;
+                tracing::info!(set = %self.id, application = name, "created");
+                Ok(created)
+            }
+        }
+    }
+
+    pub(super) async fn update(&self, name: &str, patch: Value) -> Result<Value, Setback> {
+        let (api, path) = (self.shared.engine.api(), self.path_of(name));
+        let written = api.patch(&path, Patch::Merge, FIELD_MANAGER, patch.to_string().into());
+        let written = written.await.map_err(|error| match error.is_not_found() {
+            true => Setback::Conflict,
+            false => Setback::of(UPDATE_ERROR, &format!("cannot update Application {name}"), &error),
+        })?;
+        tracing::info!(set = %self.id, application = name, "updated");
+        Ok(written)
+    }
+
+    /// Waits until the writes that worked are seen, and gives the worst of those that did not.
+    async fn settle(&self, writes: Vec<Result<Value, Setback>>) -> Result<(), Setback> {
+        if let Some(last) = writes.iter().flatten().max_by_key(|it| version_of(it)) {
+            self.shared.members.catch_up_with(last).await;
+        }
+        let is_whole = writes.iter().all(Result::is_ok);
+        let failures = writes.into_iter().filter_map(|write| match write {
+            Err(Setback::Failed(failure)) => Some(failure),
+            _ => None,
+        });
+        match Failure::summary(failures.collect()) {
+            Some(failure) => Err(Setback::Failed(failure)),
+            None if is_whole => Ok(()),
+            None => Err(Setback::Conflict),
+        }
+    }
+}
