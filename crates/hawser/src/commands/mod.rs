@@ -1,5 +1,6 @@
 //! The subcommands. Each module has its `Args` and a `run`.
 
+mod abandon;
 mod approve;
 mod completions;
 mod controller;
@@ -47,6 +48,8 @@ enum Command {
     Suspend(suspend::Args),
     /// End a pause
     Resume(resume::Args),
+    /// Let a unit go whose deletion cannot finish, and list what it leaves behind
+    Abandon(abandon::Args),
     /// List the changes that the guard has stopped, or show one as a diff
     Plans(plans::Args),
     /// Let a plan go ahead
@@ -87,7 +90,8 @@ impl Cli {
             Command::Reconcile(args) => block_on(reconcile::run(args)),
             Command::Suspend(args) => block_on(suspend::run(args)),
             Command::Resume(args) => block_on(resume::run(args)),
-            Command::Plans(args) => block_on(plans::run(args)),
+            Command::Abandon(args) => block_on(abandon::run(args)),
+ Command::Plans(args) => block_on(plans::run(args)),
             Command::Approve(args) => block_on(approve::run(args)),
             Command::Kustomize(args) => kustomize::run(args),
             Command::Crds(args) => crds::run(args),

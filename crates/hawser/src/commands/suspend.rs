@@ -40,7 +40,12 @@ pub async fn run(args: Args) -> Result<Exit> {
     if Pause::of(&object) == Some(Pause::Spec) {
         output::note("warning: spec.suspend is set too, and that does not end by itself");
     }
-    if Role::of(&id.kind).is_none() && object["metadata"]["labels"][OWNER_NAME].is_null() {
+    let metadata = &object["metadata"];
+    let marks = [
+        &metadata["labels"][OWNER_NAME],
+        &metadata["annotations"]["argocd.argoproj.io/tracking-id"],
+    ];
+    if Role::of(&id.kind).is_none() && marks.iter().all(|mark| mark.is_null()) {
         output::note("warning: no unit manages it; if a controller made it, suspend its owner");
     }
     Ok(Exit::Success)

@@ -1,16 +1,17 @@
 //! `hawser tree`: shows what units manage, through nested units, with each object's health.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
-use anyhow::{Result, ensure};
-use engine::health::{self, Health};
+use anyhow::{Result, anyhow, ensure};
+use engine::health::{Health, crossplane};
 use manifest::ObjectId;
 use serde_json::Value;
 
 use super::Exit;
-use crate::objects::{Fetched, Kind, Objects, Role, Scope, Target, fetch_all};
+use crate::objects::{Fetched, Kind, Objects, Role, Scope, Target, fetch_all, fetch_parts};
 use crate::output;
-use crate::view::{Links, Pause, Readiness, Summary, one_line};
+use crate::view::{Links, Pause, Readiness, Summary, argo, one_line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,15 +50,36 @@ pub async fn run(args: Args) -> Result<Exit> {
 struct Drawing {
     text: String,
     has_unready_unit: bool,
-    opened: HashSet<ObjectId>,
+    /// Each with the name of its cluster, which is empty for the one that was asked.
+    opened: HashSet<(String, ObjectId)>,
 }
 
 /// An object that is still to be drawn.
-struct Node {
+struct Node<O> {
     fetched: Fetched,
+    /// What its Application says of it.
+    difference: Option<&'static str>,
+    /// The name of the other cluster that it is on, and the way there.
+    cluster: Option<Rc<(String, O)>>,
     /// What comes before its own line, and before those of its children.
     lead: String,
     indent: String,
+}
+
+impl<O> Node<O> {
+    fn key(&self) -> (String, ObjectId) {
+        let cluster = self.cluster.as_ref().map(|it| it.0.clone());
+        (cluster.unwrap_or_default(), self.fetched.id.clone())
+    }
+}
+
+/// What goes under a line.
+struct Below<O> {
+    objects: Vec<Fetched>,
+    links: Links,
+    cluster: Option<Rc<(String, O)>>,
+    /// Lines with nothing under them.
+    leaves: Vec<String>,
 }
 
 async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
@@ -66,8 +88,8 @@ async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
         .filter_map(|unit| Some((ObjectId::of(&unit)?, unit)))
         .collect();
     let children_of = |(id, unit): &(ObjectId, Value)| {
-        let mut managed = Links::of(id, unit).managed;
-        managed.retain(|child| child != id && is_unit(child));
+        let Links { mut managed, remote, .. } = Links::of(id, unit);
+        managed.retain(|child| !remote && child != id && is_unit(child));
         managed
     };
     // Parents go first, so that a unit starts a tree only if none has shown it.
@@ -76,84 +98,118 @@ async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
 
     let mut drawing = Drawing::default();
     for (id, unit) in units {
-        if drawing.opened.contains(&id) {
+        if drawing.opened.contains(&(String::new(), id.clone())) {
             continue;
         }
         let mut pending = vec![Node {
-            fetched: Fetched {
-                id,
-                object: Ok(Some(unit)),
-            },
+            fetched: Fetched { id, object: Ok(Some(unit)), health: Health::Unjudged },
+            difference: None,
+            cluster: None,
             lead: String::new(),
             indent: String::new(),
         }];
         while let Some(node) = pending.pop() {
-            let children = fetch_all(objects, drawing.add(&node)).await;
-            pending.extend(
-                children
-                    .into_iter()
-                    .rev()
-                    .enumerate()
-                    .map(|(from_end, fetched)| {
-                        let (lead, indent) = if from_end == 0 {
-                            ("└── ", "    ")
-                        } else {
-                            ("├── ", "│   ")
-                        };
-                        Node {
-                            fetched,
-                            lead: format!("{}{lead}", node.indent),
-                            indent: format!("{}{indent}", node.indent),
-                        }
-                    }),
-            );
+            let below = drawing.add(objects, &node).await;
+            for (from_end, mut fetched) in below.objects.into_iter().rev().enumerate() {
+                let (lead, indent) = branch(from_end == 0);
+                below.links.judge(&mut fetched);
+                pending.push(Node {
+                    difference: below.links.recorded.get(&fetched.id).and_then(|it| it.difference),
+                    fetched,
+                    cluster: below.cluster.clone(),
+                    lead: format!("{}{lead}", node.indent),
+                    indent: format!("{}{indent}", node.indent),
+                });
+            }
         }
     }
     drawing
 }
 
+fn branch(is_last: bool) -> (&'static str, &'static str) {
+    match is_last {
+        true => ("└── ", "    "),
+        false => ("├── ", "│   "),
+    }
+}
+
 impl Drawing {
-    /// Draws one line, and returns the objects that go under it.
-    fn add(&mut self, node: &Node) -> Vec<ObjectId> {
-        let id = &node.fetched.id;
-        let (mut children, mut resources) = (Vec::new(), Vec::new());
-        let state = match &node.fetched.object {
+    /// Draws one line, and returns what goes under it.
+    async fn add<O: Objects>(&mut self, home: &O, node: &Node<O>) -> Below<O> {
+        let Fetched { id, object, health } = &node.fetched;
+        let objects = node.cluster.as_ref().map_or(home, |it| &it.1);
+        let mut below = Below {
+            objects: Vec::new(),
+            links: Links::default(),
+            cluster: node.cluster.clone(),
+            leaves: Vec::new(),
+        };
+        let state = match object {
             Err(error) => format!("Unknown: {}", output::describe(error)),
             Ok(None) => "Missing".to_owned(),
-            Ok(Some(_)) if is_unit(id) && !self.opened.insert(id.clone()) => {
-                "(see above)".to_owned()
-            }
+            Ok(Some(_)) if is_unit(id) && !self.opened.insert(node.key()) => "(see above)".to_owned(),
             Ok(Some(unit)) if is_unit(id) => {
                 self.has_unready_unit |= !Summary::of(unit).is_ready();
-                let links = Links::of(id, unit);
-                if links.remote {
-                    format!(
-                        "{} ({} objects on another cluster)",
-                        state(id, unit),
-                        links.managed.len()
-                    )
-                } else {
-                    (children, resources) = (links.managed, links.resources);
-                    state(id, unit)
-                }
+                below.links = Links::of(id, unit);
+                state(id, unit, health, node.difference) + &below.open(objects, unit).await
             }
-            Ok(Some(object)) => state(id, object),
+            Ok(Some(object)) => {
+                if !crossplane::parts(object).is_empty() && self.opened.insert(node.key()) {
+                    below.objects = fetch_parts(objects, id, object).await;
+                }
+                state(id, object, health, node.difference)
+            }
         };
-        self.text += &format!(
-            "{}{}  {}\n",
-            node.lead,
-            one_line(&id.to_string()),
-            one_line(&state)
-        );
-        for (index, address) in resources.iter().enumerate() {
-            let lead = if index + 1 == resources.len() {
-                "└── "
-            } else {
-                "├── "
-            };
-            self.text += &format!("{}{lead}{}\n", node.indent, one_line(address));
+        self.text += &format!("{}{}\n", node.lead, line(id, &state));
+        for (index, leaf) in below.leaves.iter().enumerate() {
+            let (lead, _) = branch(index + 1 == below.leaves.len());
+            self.text += &format!("{}{lead}{leaf}\n", node.indent);
         }
-        children
+        below
+    }
+}
+
+impl<O: Objects> Below<O> {
+    /// Reads a unit's objects, and returns what its own line should say of where they are.
+    async fn open(&mut self, objects: &O, unit: &Value) -> String {
+        let managed = std::mem::take(&mut self.links.managed);
+        self.leaves = self.links.resources.iter().map(|it| one_line(it)).collect();
+        let Some(name) = argo::other_cluster(unit) else {
+            if self.links.remote {
+                return format!(" ({} objects on another cluster)", managed.len());
+            }
+            self.objects = fetch_all(objects, managed).await;
+            return String::new();
+        };
+        let reached = match self.cluster {
+            None => objects.destination(unit).await,
+            Some(_) => Err(anyhow!("it is two clusters away")),
+        };
+        match reached {
+            Ok(other) => {
+                self.objects = fetch_all(&other, managed).await;
+                self.cluster = Some(Rc::new((name.to_owned(), other)));
+                format!(" (on the cluster {name})")
+            }
+            Err(error) => {
+                let recorded = managed.iter().filter_map(|id| self.links.recorded.get(id));
+                self.leaves = recorded.map(as_recorded).collect();
+                let cause = output::describe(&error);
+                format!(" (by its status; the cluster {name} is not read: {cause})")
+            }
+        }
+    }
+}
+
+fn line(id: &ObjectId, state: &str) -> String {
+    format!("{}  {}", one_line(&id.to_string()), one_line(state))
+}
+
+fn as_recorded(it: &argo::Recorded) -> String {
+    let health = it.health.as_ref().unwrap_or(&Health::Unjudged);
+    match it.is_missing {
+        true => line(&it.id, "Missing"),
+        false => line(&it.id, &words(health, it.difference, None)),
     }
 }
 
@@ -161,23 +217,30 @@ fn is_unit(id: &ObjectId) -> bool {
     Role::of(&id.kind) == Some(Role::Unit)
 }
 
-fn state(id: &ObjectId, object: &Value) -> String {
+fn state(id: &ObjectId, object: &Value, health: &Health, difference: Option<&str>) -> String {
     let health = match Role::of(&id.kind).map(|_| Summary::of(object)) {
-        None => health::assess(object),
+        None => health.clone(),
         Some(summary) if summary.is_ready() => Health::Ready,
         Some(summary) if summary.readiness == Readiness::False && !summary.awaits_dependency() => {
             Health::Failed(summary.message.into())
         }
         Some(summary) => Health::Progressing(summary.message.into()),
     };
-    let pause = Pause::of(object)
-        .map(|pause| format!(", suspended {pause}"))
-        .unwrap_or_default();
-    match health {
-        Health::Ready => format!("Ready{pause}"),
-        Health::Progressing(message) => format!("Progressing{pause}: {message}"),
-        Health::Failed(message) => format!("Failed{pause}: {message}"),
-    }
+    words(&health, difference, Pause::of(object))
+}
+
+fn words(health: &Health, difference: Option<&str>, pause: Option<Pause>) -> String {
+    let mut words = String::from(match health {
+        Health::Ready | Health::Unjudged => "Ready",
+        Health::Progressing(_) => "Progressing",
+        Health::Failed(_) => "Failed",
+        Health::Paused(_) => "Paused",
+        Health::Unknown(_) => "Unknown",
+    });
+    words.extend(difference.map(|it| format!(", {it}")));
+    words.extend(pause.map(|it| format!(", suspended {it}")));
+    words.extend((!health.is_ready()).then(|| format!(": {}", health.message())));
+    words
 }
 
 #[cfg(test)]
@@ -185,7 +248,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::objects::fake::{Edit, Fake, object, unit};
+    use crate::objects::fake::{Edit, Fake, object, platform, unit};
 
     #[test]
     fn nested_units_are_opened_once_even_in_a_cycle() {
@@ -213,6 +276,28 @@ mod tests {
         Kustomization/ns/left  Ready
         └── Kustomization/ns/right  Ready
             └── Kustomization/ns/left  (see above)
+        ");
+    }
+
+    #[test]
+    fn a_claim_is_opened_down_to_its_resources_where_its_cluster_can_be_read() {
+        let text = |cluster| {
+            let objects = platform(cluster);
+            let app = vec![objects[0].clone()];
+            futures::executor::block_on(draw(&Fake(objects), app)).text
+        };
+        insta::assert_snapshot!(text("near") + &text("far"), @r"
+        Application/ns/platform  Failed: OutOfSync and Progressing (on the cluster near)
+        ├── Db/ns/new  Progressing: as recorded
+        ├── Db/ns/shop  Progressing: as recorded
+        │   └── XDb/shop-x  Progressing: Ready is False
+        │       ├── Subnet/shop-x  Ready
+        │       └── Instance/shop-x  Progressing: Synced is False: no quota
+        └── Secret/ns/old  Ready, to be pruned
+        Application/ns/platform  Failed: OutOfSync and Progressing (by its status; the cluster far is not read: access is denied)
+        ├── Db/ns/new  Progressing: as recorded
+        ├── Db/ns/shop  Progressing: as recorded
+        └── Secret/ns/old  Ready, to be pruned
         ");
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Exit;
-use crate::objects::{Kind, Scope, Target};
+use crate::objects::{Kind, Scope, Target, fetch};
 use crate::view::Summary;
 use crate::{output, why};
 
@@ -39,11 +39,11 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
         (ids, ready)
     } else {
-        let (id, object) = args
+        let (id, _) = args
             .scope
             .find(&server, &Target::parse(&args.words)?)
             .await?;
-        let ready = why::is_fine(&id, &object);
+        let ready = !why::is_blocker(&fetch(&server, id.clone()).await);
         (vec![id], ready)
     };
     for id in ids {

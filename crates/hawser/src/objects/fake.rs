@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use api::flux::inventory::format_id;
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
 
 use super::{Objects, text};
@@ -13,6 +13,16 @@ impl Objects for Fake {
     async fn get(&self, id: &ObjectId) -> Result<Option<Value>> {
         ensure!(&*id.name != "forbidden", "access is denied");
         Ok(self.0.iter().find(|object| id_of(object) == *id).cloned())
+    }
+
+    async fn is_by_crossplane(&self, kind: &GroupKind) -> bool {
+        &*kind.group == "team.example"
+    }
+
+    /// The cluster `near` has the same objects, and no other can be read.
+    async fn destination(&self, app: &Value) -> Result<Self> {
+        ensure!(app["spec"]["destination"]["name"] == "near", "access is denied");
+        Ok(Self(self.0.clone()))
     }
 
     async fn pods(&self, _: &str, selector: &str) -> Result<Vec<Value>> {
@@ -57,6 +67,45 @@ pub fn unit(name: &str, state: &str) -> Value {
         json!({"kind": "GitRepository", "name": "git"}),
     )
     .with("status/lastAppliedRevision", json!("r2"))
+}
+
+/// `state` is its sync status and its health, with a space between.
+pub fn application(name: &str, state: &str) -> Value {
+    let (sync, health) = state.split_once(' ').unwrap();
+    let sync = json!({"status": sync, "revision": "r2", "comparedTo": {}});
+    let status = json!({"sync": sync, "health": {"status": health}, "conditions": []});
+    object("argoproj.io/v1alpha1", "Application", name).with("status", status)
+}
+
+/// An Application on `cluster` with a new claim, a claim whose database fails, and an extra object.
+pub fn platform(cluster: &str) -> Vec<Value> {
+    let entry = |name: &str| {
+        let health = json!({"status": "Progressing", "message": "as recorded"});
+        json!({"group": "team.example", "kind": "Db", "namespace": "ns", "name": name, "health": health})
+    };
+    let extra = json!({"kind": "Secret", "namespace": "ns", "name": "old", "requiresPruning": true});
+    let app = application("platform", "OutOfSync Progressing")
+        .with("spec/destination/name", json!(cluster))
+        .with("status/sync/comparedTo/destination/name", json!(cluster))
+        .with("status/resources", json!([entry("new"), entry("shop"), extra]));
+    let link = |kind: &str| json!({"apiVersion": "team.example/v1", "kind": kind, "name": "shop-x"});
+    let reporting = |kind: &str, name: &str, synced: &str, ready: &str| {
+        let synced = json!({"type": "Synced", "status": synced, "message": "no quota"});
+        let scope = if kind == "Db" { "ns" } else { "" };
+        object("team.example/v1", kind, name)
+            .with("metadata/namespace", json!(scope))
+            .with("status/conditions", json!([synced, {"type": "Ready", "status": ready}]))
+    };
+    vec![
+        app,
+        object("team.example/v1", "Db", "new"),
+        object("v1", "Secret", "old"),
+        reporting("Db", "shop", "True", "False").with("spec/resourceRef", link("XDb")),
+        reporting("XDb", "shop-x", "True", "False")
+            .with("spec/resourceRefs", json!([link("Subnet"), link("Instance")])),
+        reporting("Subnet", "shop-x", "True", "True"),
+        reporting("Instance", "shop-x", "False", "False"),
+    ]
 }
 
 pub trait Edit: Sized {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use api::flux::names::{GENERATOR_GROUP, HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
+use engine::health::crossplane;
 use kube::core::discovery::v2::APIGroupDiscovery;
 use manifest::GroupKind;
 
@@ -17,7 +18,8 @@ impl Role {
         match (&*kind.group, &*kind.kind) {
             (SOURCE_GROUP | GENERATOR_GROUP, _) => Some(Self::Source),
             (KUSTOMIZE_GROUP, "Kustomization") | (HELM_GROUP, "HelmRelease") => Some(Self::Unit),
-            _ => api::terraform::names::is_unit(kind).then_some(Self::Unit),
+            (api::argo::names::GROUP, "Application" | "ApplicationSet") => Some(Self::Unit),
+ _ => api::terraform::names::is_unit(kind).then_some(Self::Unit),
         }
     }
 }
@@ -29,6 +31,8 @@ pub struct Kind {
     pub plural: String,
     pub short_names: Vec<String>,
     pub namespaced: bool,
+    /// A claim, a composite or a managed resource of Crossplane's.
+    pub by_crossplane: bool,
 }
 
 impl Kind {
@@ -46,7 +50,7 @@ impl Kind {
                         .name,
                     plural: spec.names.plural,
                     short_names: spec.names.short_names.unwrap_or_default(),
-                    namespaced: spec.scope == "Namespaced",
+                    namespaced: spec.scope == "Namespaced", by_crossplane: false,
                 })
             });
             kinds.filter(|kind| kind.role().is_some()).collect()
@@ -69,6 +73,7 @@ impl Kind {
                     plural: resource.resource?,
                     short_names: resource.short_names,
                     namespaced: resource.scope? == "Namespaced",
+ by_crossplane: crossplane::is_resource_kind(|name| resource.categories.iter().any(|it| it == name)),
                 })
             }));
         }
@@ -123,7 +128,7 @@ mod tests {
             ("kustomization.example.com", None),
             ("tf", Some("Terraform")),
             ("workspaces.tf.m.upbound.io", Some("Workspace")),
-            ("apps", None),
+            ("apps", Some("Application")), ("appset", Some("ApplicationSet")), ("appproject", None), ("infra", None),
         ] {
             let found = Kind::ours().iter().find(|kind| kind.answers_to(word));
             assert_eq!(found.map(|kind| &*kind.id.kind), want, "{word}");

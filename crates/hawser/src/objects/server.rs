@@ -149,6 +149,15 @@ impl Server {
             .map(drop)
             .with_context(|| format!("cannot change {id}"))
     }
+
+    /// False if the object is no longer as it was `read`.
+    pub async fn merge_unless_changed(&self, id: &ObjectId, read: &Value, mut patch: Value) -> Result<bool> {
+        patch["metadata"]["resourceVersion"] = read["metadata"]["resourceVersion"].clone();
+        match self.merge(id, &patch).await {
+            Err(error) if matches!(status(&error), Some(404 | 409)) => Ok(false),
+            merged => merged.map(|()| true),
+        }
+    }
 }
 
 impl Objects for Server {
@@ -165,6 +174,17 @@ impl Objects for Server {
             Err(error) if status(&error) == Some(404) => Ok(None),
             object => Ok(Some(tidy(object?, kind))),
         }
+    }
+
+    async fn is_by_crossplane(&self, kind: &GroupKind) -> bool {
+        matches!(self.kind(kind).await, Ok(Some(kind)) if kind.by_crossplane)
+    }
+
+    async fn destination(&self, app: &Value) -> Result<Self> {
+        let other = Self::new(super::destination::connect(&self.client, app).await?);
+        // A cluster that is gone then costs one deadline, and not one for each object.
+        other.discovered.get_or_try_init(|| other.discover()).await?;
+        Ok(other)
     }
 
     async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<Value>> {
@@ -209,7 +229,7 @@ fn tidy(mut object: Value, kind: &Kind) -> Value {
     object
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub(super) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
         Ok(Err(kube::Error::Service(cause))) => {
             Err(anyhow::Error::from_boxed(cause).context("the API server cannot be reached"))

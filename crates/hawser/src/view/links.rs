@@ -1,5 +1,7 @@
 //! The other objects that a unit names.
 
+use std::collections::HashMap;
+
 use api::annotations::depends_on;
 use api::flux::inventory::parse_id;
 use api::flux::names::{HELM_GROUP, SOURCE_GROUP};
@@ -7,8 +9,10 @@ use api::terraform::{flux_module, names::is_unit as is_terraform};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
-use crate::objects::{items, text};
+use super::argo::{self, Recorded};
+use crate::objects::{Fetched, items, text};
 
+#[derive(Default)]
 pub struct Links {
     pub source: Option<ObjectId>,
     pub dependencies: Vec<ObjectId>,
@@ -20,10 +24,15 @@ pub struct Links {
     pub resources: Vec<String>,
     /// Whether `managed` and `awaited` are on another cluster.
     pub remote: bool,
+    /// What an Application says of the objects in `managed`.
+    pub recorded: HashMap<ObjectId, Recorded>,
 }
 
 impl Links {
     pub fn of(id: &ObjectId, unit: &Value) -> Self {
+        if &*id.kind.group == api::argo::names::GROUP {
+            return Self::of_argo(id, unit);
+        }
         let spec = &unit["spec"];
         let named = |kind: GroupKind, reference: &Value| {
             let namespace = Some(text(&reference["namespace"])).filter(|name| !name.is_empty());
@@ -84,6 +93,33 @@ impl Links {
                 .map(|it| text(it).to_owned())
                 .collect(),
             remote: !spec["kubeConfig"].is_null(),
+            recorded: HashMap::new(),
+        }
+    }
+
+    fn of_argo(id: &ObjectId, unit: &Value) -> Self {
+        let recorded = argo::recorded(unit);
+        let mut managed: Vec<ObjectId> = recorded.iter().map(|it| it.id.clone()).collect();
+        managed.sort_by(|a, b| (&a.kind.kind, a).cmp(&(&b.kind.kind, b)));
+        let recorded: HashMap<_, _> = recorded.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let is_awaited = |object: &&ObjectId| {
+            let it = &recorded[*object];
+            it.is_missing || it.health.as_ref().is_some_and(|health| !health.is_ready())
+        };
+        Self {
+            dependencies: depends_on(unit).unwrap_or_default(),
+            awaited: managed.iter().filter(|it| is_awaited(it) || argo::is_set(&id.kind)).cloned().collect(),
+            managed,
+            remote: argo::other_cluster(unit).is_some(),
+            recorded,
+            ..Self::default()
+        }
+    }
+
+    /// An Application's own verdict counts, since it has rules that we cannot see from here.
+    pub fn judge(&self, fetched: &mut Fetched) {
+        if let Some(health) = self.recorded.get(&fetched.id).and_then(|it| it.health.clone()) {
+            fetched.health = health;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Sources and units as a person wants to see them, read from their status alone.
 
+pub mod argo;
 pub mod history;
 mod links;
 pub mod plans;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
-use super::one_line;
+use super::{argo, one_line};
 use crate::objects::{Role, items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,6 +83,10 @@ impl fmt::Display for Pause {
 
 impl Summary {
     pub fn of(object: &Value) -> Self {
+        let id = ObjectId::of(object).unwrap_or_else(|| ObjectId::new(GroupKind::new("", ""), "", ""));
+        if &*id.kind.group == api::argo::names::GROUP {
+            return Self::of_argo(id, object);
+        }
         let status = &object["status"];
         let condition =
             |name: &str| items(&status["conditions"]).find(|found| found["type"] == name);
@@ -101,9 +105,7 @@ impl Summary {
             .unwrap_or(text(&status["artifact"]["revision"]));
         let notice = |name| Some((name, one_line(text(&holding(name)?["message"]))));
         Self {
-            id: ObjectId::of(object)
-                .unwrap_or_else(|| ObjectId::new(GroupKind::new("", ""), "", "")),
-            readiness,
+            id, readiness,
             reason: one_line(reason),
             message: one_line(&message),
             revision: one_line(revision),
@@ -112,6 +114,24 @@ impl Summary {
             // A remedy's message in the Ready condition would hide why it was needed.
             stall: holding(STALLED).map(|stalled| one_line(text(&stalled["message"]))),
             notices: NOTICES.into_iter().filter_map(notice).collect(),
+        }
+    }
+
+    fn of_argo(id: ObjectId, object: &Value) -> Self {
+        let (readiness, reason, message) = match argo::is_set(&id.kind) {
+            true => argo::verdict_on_set(object),
+            false => argo::verdict(object),
+        };
+        Self {
+            id,
+            readiness,
+            reason: one_line(reason),
+            message: one_line(&message),
+            revision: one_line(&argo::revision(object)),
+            pause: Pause::of(object),
+            busy: reason == "Progressing",
+            stall: None,
+            notices: argo::notices(object),
         }
     }
 
@@ -133,14 +153,16 @@ impl Summary {
         self.reason == PLANNED_WITH_CHANGES
     }
 
-    /// The revision with its hash cut to eight digits.
-    pub fn short_revision(&self) -> &str {
-        match self.revision.rsplit_once(':') {
-            Some((name, hash)) if hash.len() >= 40 && hash.is_ascii() => {
-                &self.revision[..name.len() + 9]
+    /// The revision, or that of each source, with its hash cut to eight digits.
+    pub fn short_revision(&self) -> String {
+        let short = |revision: &str| {
+            let hash = revision.rsplit(':').next().unwrap_or_default();
+            match hash.len() >= 40 && hash.bytes().all(|it| it.is_ascii_hexdigit()) {
+                true => revision[..revision.len() - hash.len() + 8].to_owned(),
+                false => revision.to_owned(),
             }
-            _ => &self.revision,
-        }
+        };
+        Vec::from_iter(self.revision.split(',').map(short)).join(",")
     }
 }
 

@@ -8,23 +8,22 @@ mod tests;
 
 use std::collections::HashSet;
 
-use engine::health::{self, Health};
+use engine::health::Health;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::Client;
 use manifest::ObjectId;
 use serde_json::Value;
 
-use crate::objects::{Fetched, Objects, Role, Server, fetch_all, items, text};
+use crate::objects::{Fetched, Objects, Role, Server, fetch, fetch_all, fetch_parts, items, text};
 use crate::output::describe;
-use crate::view::{Links, Pause, Readiness, Summary, one_line};
+use crate::view::{Links, Pause, Readiness, Summary, argo, one_line};
 
 const MAX_DEPTH: usize = 100;
 const MAX_OBJECTS_PER_UNIT: usize = 20;
 
 /// The reasons for which a unit's own objects may be what it waits for.
-const WAITING_REASONS: [&str; 5] = [
-    "",
+const WAITING_REASONS: [&str; 8] = [ "", "Degraded", "SyncFailed", argo::OUT_OF_SYNC,
     "Progressing",
     "ProgressingWithRetry",
     "HealthCheckFailed",
@@ -45,34 +44,18 @@ pub async fn explain(client: &Client, id: &ObjectId) -> Vec<String> {
 }
 
 pub async fn trace(objects: &impl Objects, id: &ObjectId) -> Explanation {
-    let mut walk = Walk {
-        objects,
-        path: Vec::new(),
-        explained: HashSet::new(),
-        found: Explanation::default(),
-    };
-    let object = objects.get(id).await;
-    walk.visit(
-        "",
-        Fetched {
-            id: id.clone(),
-            object,
-        },
-    )
-    .await;
+    let mut walk = Walk::new(objects, None);
+    walk.visit("", fetch(objects, id.clone()).await).await;
     walk.found
 }
 
-/// Whether an object that was read needs no explaining.
-pub fn is_fine(id: &ObjectId, object: &Value) -> bool {
-    match Role::of(&id.kind) {
-        Some(_) => Summary::of(object).is_ready(),
-        None => health::assess(object) == Health::Ready,
+/// Whether an object needs explaining.
+pub fn is_blocker(fetched: &Fetched) -> bool {
+    match (&fetched.object, Role::of(&fetched.id.kind)) {
+        (Ok(Some(object)), Some(_)) => !Summary::of(object).is_ready(),
+        (Ok(Some(_)), None) => !fetched.health.is_ready(),
+        _ => true,
     }
-}
-
-fn is_blocker(fetched: &Fetched) -> bool {
-    !matches!(&fetched.object, Ok(Some(object)) if is_fine(&fetched.id, object))
 }
 
 struct Walk<'a, O> {
@@ -81,11 +64,33 @@ struct Walk<'a, O> {
     path: Vec<ObjectId>,
     explained: HashSet<ObjectId>,
     found: Explanation,
+    /// On an Application's own cluster: how deep the lines begin.
+    outer_depth: Option<usize>,
 }
 
-impl<O: Objects> Walk<'_, O> {
+/// Explaining the objects of one unit.
+struct Task<'a> {
+    unit: &'a ObjectId,
+    links: &'a Links,
+    relation: &'static str,
+    is_deleted: bool,
+}
+
+fn verdict(subject: &str, health: &Health) -> String {
+    match health {
+        Health::Ready | Health::Unjudged => format!("{subject} is ready"),
+        Health::Failed(message) => format!("{subject} has failed: {message}"),
+        _ => format!("{subject} is not ready: {}", health.message()),
+    }
+}
+
+impl<'a, O: Objects> Walk<'a, O> {
+    fn new(objects: &'a O, outer_depth: Option<usize>) -> Self {
+        Self { objects, path: Vec::new(), explained: HashSet::new(), found: Explanation::default(), outer_depth }
+    }
+
     fn say(&mut self, line: impl AsRef<str>) {
-        let indent = "  ".repeat(self.path.len());
+        let indent = "  ".repeat(self.path.len() + self.outer_depth.unwrap_or(0));
         self.found.lines.push(indent + &one_line(line.as_ref()));
     }
 
@@ -97,7 +102,7 @@ impl<O: Objects> Walk<'_, O> {
     /// `relation` is what the object is to the line above, such as "its source".
     fn visit(&mut self, relation: &'static str, fetched: Fetched) -> BoxFuture<'_, ()> {
         async move {
-            let Fetched { id, object } = fetched;
+            let Fetched { id, object, health } = fetched;
             let subject = format!("{relation} {id}");
             if let Some(start) = self.path.iter().position(|earlier| *earlier == id) {
                 let cycle: Vec<String> = self.path[start..]
@@ -125,7 +130,7 @@ impl<O: Objects> Walk<'_, O> {
             }
             match Role::of(&id.kind) {
                 Some(_) => self.unit_or_source(&subject, &object).await,
-                None => self.plain_object(&subject, id, &object).await,
+                None => self.plain_object(&subject, id, &object, &health).await,
             }
         }
         .boxed()
@@ -172,24 +177,89 @@ impl<O: Objects> Walk<'_, O> {
         }
         // Only the unit that was asked about can be ready here. Its pods may be failing all the same.
         let (relation, mut ids) = match () {
-            () if unit.is_ready() => ("although its object", links.managed),
-            () if is_deleted => ("its object", links.managed),
-            () if WAITING_REASONS.contains(&&*unit.reason) => ("its object", links.awaited),
+            () if unit.is_ready() => ("although its object", links.managed.clone()),
+            () if is_deleted => ("its object", links.managed.clone()),
+            () if WAITING_REASONS.contains(&&*unit.reason) => ("its object", links.awaited.clone()),
+ () if argo::is_set(&unit.id.kind) && unit.readiness == Readiness::Unknown => ("its object", links.awaited.clone()),
             () => return,
         };
-        ids.retain(|id| *id != unit.id);
-        if links.remote && !ids.is_empty() {
-            return self.say("its objects are on another cluster, which is not read");
+        ids.retain(|id| links.remote || *id != unit.id);
+        if !is_deleted && !unit.is_ready() {
+            self.differences(&unit.id, &links);
         }
+        let task = Task { unit: &unit.id, links: &links, relation, is_deleted };
+        match argo::other_cluster(object) {
+            _ if ids.is_empty() => {}
+            Some(cluster) => self.elsewhere(cluster, object, &task, ids).await,
+            None if links.remote => self.say("its objects are on another cluster, which is not read"),
+            None => self.objects_of(&task, ids).await,
+        }
+    }
+
+    fn differences(&mut self, unit: &ObjectId, links: &Links) {
+        let recorded = links.managed.iter().filter_map(|id| links.recorded.get(id));
+        let differing = recorded.filter(|it| !it.is_missing).filter_map(|it| Some((&it.id, it.difference?)));
+        let lines = differing.map(|(id, difference)| format!("its object {id} is {difference}"));
+        self.say_some(unit, lines.collect());
+    }
+
+    fn say_some(&mut self, unit: &ObjectId, lines: Vec<String>) {
+        lines.iter().take(MAX_OBJECTS_PER_UNIT).for_each(|line| self.say(line));
+        self.say_hidden(unit, lines.len());
+    }
+
+    fn say_hidden(&mut self, unit: &ObjectId, count: usize) {
+        if let hidden @ 1.. = count.saturating_sub(MAX_OBJECTS_PER_UNIT) {
+            self.say(format!("and {hidden} more: run `hawser tree {unit}`"));
+        }
+    }
+
+    async fn objects_of(&mut self, task: &Task<'_>, ids: Vec<ObjectId>) {
         let mut blockers = fetch_all(self.objects, ids).await;
-        blockers.retain(|it| is_blocker(it) && !(is_deleted && matches!(it.object, Ok(None))));
-        let hidden = blockers.len().saturating_sub(MAX_OBJECTS_PER_UNIT);
+        // A unit that is being deleted no longer keeps its record current.
+        if !task.is_deleted {
+            blockers.iter_mut().for_each(|it| task.links.judge(it));
+        }
+        blockers.retain(|it| is_blocker(it) && !(task.is_deleted && matches!(it.object, Ok(None))));
+        let count = blockers.len();
         for blocker in blockers.into_iter().take(MAX_OBJECTS_PER_UNIT) {
-            self.visit(relation, blocker).await;
+            self.visit(task.relation, blocker).await;
         }
-        if hidden > 0 {
-            self.say(format!("and {hidden} more: run `hawser tree {}`", unit.id));
+        self.say_hidden(task.unit, count);
+    }
+
+    /// Goes on in an Application's own cluster, or else with what its status has.
+    async fn elsewhere(&mut self, cluster: &str, app: &Value, task: &Task<'_>, ids: Vec<ObjectId>) {
+        let reached = match self.outer_depth {
+            None => self.objects.destination(app).await,
+            Some(_) => Err(anyhow::anyhow!("it is two clusters away")),
+        };
+        let objects = match reached {
+            Ok(objects) => objects,
+            Err(error) => {
+                self.say(format!("the cluster {cluster} is not read: {}", describe(&error)));
+                if task.is_deleted {
+                    return self.say(format!("if it is gone for good, `hawser abandon {}` ends the deletion", task.unit));
+                }
+                let line = |id: &ObjectId| {
+                    let it = task.links.recorded.get(id)?;
+                    let subject = format!("{} {id}", task.relation);
+                    match &it.health {
+                        _ if it.is_missing => Some(format!("{subject} does not exist")),
+                        Some(health) if !health.is_ready() => Some(verdict(&subject, health)),
+                        _ => None,
+                    }
+                };
+                return self.say_some(task.unit, ids.iter().filter_map(line).collect());
+            }
+        };
+        let mut walk = Walk::new(&objects, Some(self.path.len() + 1));
+        walk.objects_of(task, ids).await;
+        if !walk.found.lines.is_empty() {
+            self.say(format!("on the cluster {cluster}:"));
         }
+        self.found.lines.extend(walk.found.lines);
+        self.found.stuck |= walk.found.stuck;
     }
 
     async fn prerequisites(&mut self, unit: &Summary, links: &Links) {
@@ -231,13 +301,8 @@ impl<O: Objects> Walk<'_, O> {
         }
     }
 
-    async fn plain_object(&mut self, subject: &str, id: ObjectId, object: &Value) {
-        let health = health::assess(object);
-        self.say(match &health {
-            Health::Ready => format!("{subject} is ready"),
-            Health::Progressing(message) => format!("{subject} is not ready: {message}"),
-            Health::Failed(message) => format!("{subject} has failed: {message}"),
-        });
+    async fn plain_object(&mut self, subject: &str, id: ObjectId, object: &Value, health: &Health) {
+        self.say(verdict(subject, health));
         self.path.push(id.clone());
         self.pause(&id, Pause::of(object));
         let metadata = &object["metadata"];
@@ -247,9 +312,18 @@ impl<O: Objects> Walk<'_, O> {
                 "it waits for the finalizers {}",
                 finalizers.join(", ")
             ));
-        } else if health != Health::Ready {
+        } else if !health.is_ready() {
             for line in pods::troubles(self.objects, &id, object).await {
                 self.say(line);
+            }
+        }
+        if !health.is_ready() {
+            let mut parts = fetch_parts(self.objects, &id, object).await;
+            parts.retain(is_blocker);
+            let is_claim = !object["spec"]["resourceRef"].is_null();
+            let relation = if is_claim { "its composite" } else { "its resource" };
+            for part in parts.into_iter().take(MAX_OBJECTS_PER_UNIT) {
+                self.visit(relation, part).await;
             }
         }
         self.path.pop();

@@ -2,7 +2,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use super::{pods, trace};
-use crate::objects::fake::{Edit, Fake, id_of, object, source, unit};
+use crate::objects::fake::{Edit, Fake, id_of, object, platform, source, unit};
 
 const BLOCKED: &str = "False DependencyNotReady waiting";
 
@@ -156,4 +156,27 @@ fn a_selector_becomes_a_query() {
         {"key": "e", "operator": "DoesNotExist"},
     ]});
     assert_eq!(pods::selector(&selector), "a=1,b in (x,y),c notin (z),d,!e");
+}
+
+#[test]
+fn a_claim_is_followed_to_its_failing_resource_on_any_cluster_that_can_be_read() {
+    assert_snapshot!(why(&platform("near")), @r"
+    Application/ns/platform is not ready (OutOfSync): OutOfSync and Progressing
+      its object Secret/ns/old is to be pruned
+      on the cluster near:
+        its object Db/ns/new is not ready: as recorded
+        its object Db/ns/shop is not ready: as recorded
+          its composite XDb/shop-x is not ready: Ready is False
+            its resource Instance/shop-x is not ready: Synced is False: no quota
+    (stuck)
+    ");
+    assert_snapshot!(why(&platform("far")), @r"
+    Application/ns/platform is not ready (OutOfSync): OutOfSync and Progressing
+      its object Secret/ns/old is to be pruned
+      the cluster far is not read: access is denied
+      its object Db/ns/new is not ready: as recorded
+      its object Db/ns/shop is not ready: as recorded
+    (stuck)
+    ");
+    assert_snapshot!(why(&platform("near")[1..]), @"Db/ns/new is not ready: Crossplane has not reported Synced yet");
 }

@@ -1,5 +1,7 @@
 //! `hawser reconcile`: asks the controller to handle a unit or a source now, and waits.
 
+mod argo;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +14,7 @@ use tokio::time::Instant;
 
 use super::Exit;
 use crate::objects::{Objects, Role, Scope, Server, items, text};
+use crate::view::argo::{is_application, is_set};
 use crate::view::{Links, Pause, Readiness, Summary, is_static};
 use crate::{output, why};
 
@@ -35,6 +38,10 @@ pub struct Args {
     /// Forget a HelmRelease's failures [default: if it has run out of retries]
     #[arg(long)]
     reset: bool,
+
+    /// Let an Application's sync delete what has left its source
+    #[arg(long)]
+    prune: bool,
 
     /// How long to wait for the result
     #[arg(long, default_value = "5m", value_name = "DURATION")]
@@ -61,10 +68,18 @@ pub async fn run(args: Args) -> Result<Exit> {
         is_release || !(args.force || args.reset),
         "--force and --reset are for a HelmRelease, and {id} is none"
     );
+    ensure!(
+        is_application(&id.kind) || !args.prune,
+        "--prune is for an Application, and {id} is none"
+    );
     let resets = args.reset || (is_release && Summary::of(&object).stall.is_some());
     let further = [args.force.then_some(FORCE_AT), resets.then_some(RESET_AT)];
     let further: Vec<&str> = further.into_iter().flatten().collect();
     let deadline = Instant::now() + args.timeout.get();
+    if is_application(&id.kind) || is_set(&id.kind) {
+        let request = argo::Request { server: &server, id: &id, prune: args.prune, deadline };
+        return request.run().await;
+    }
     let source = Links::of(&id, &object).source.filter(|_| args.with_source);
     for source in &behind(&server, source.as_ref()).await? {
         refuse_if_suspended(source, &read(&server, source).await?)?;
@@ -157,14 +172,7 @@ async fn reconcile(
                     false => &unit.revision,
                 };
                 if reached == wanted {
-                    output::print(match &*unit.revision {
-                        "" => format!("{id} is ready\n"),
-                        revision => format!("{id} is ready at {revision}\n"),
-                    })?;
-                    for (name, message) in unit.notices {
-                        output::note(format_args!("  {name}: {message}"));
-                    }
-                    return Ok(Exit::Success);
+return succeed(unit);
                 }
             }
             Progress::Failed => break,
@@ -182,6 +190,22 @@ async fn reconcile(
         tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
         pause = SLOWEST_POLL.min(pause * 3 / 2);
     }
+    explain(server, id).await
+}
+
+fn succeed(unit: Summary) -> Result<Exit> {
+    let id = unit.id;
+                    output::print(match &*unit.revision {
+                        "" => format!("{id} is ready\n"),
+                        revision => format!("{id} is ready at {revision}\n"),
+                    })?;
+                    for (name, message) in unit.notices {
+                        output::note(format_args!("  {name}: {message}"));
+                    }
+Ok(Exit::Success)
+}
+
+async fn explain(server: &Server, id: &ObjectId) -> Result<Exit> {
     output::print(why::trace(server, id).await.lines.join("\n") + "\n")?;
     Ok(Exit::Unready)
 }
