@@ -14,9 +14,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Measure the controller, against Flux if its binaries are given
+    /// Measure the controller, against Flux or Argo CD if its binaries are given
     Bench(bench::Args),
-    /// Play the same commits to hawser and to Flux, and compare the clusters
+    /// Play the same commits to hawser and to Flux or Argo CD, and compare the clusters
     Compare(compare::Args),
     /// Compare `hawser kustomize` with the real kustomize on every root of the corpus
     Corpus(kustomize::compare::Args),

@@ -88,7 +88,7 @@ pub async fn measure(
         logs,
         flags: &[],
         own_flags: &[],
-        flux_flags: &["--concurrent=10", "--requeue-dependency=5s"],
+        peer_flags: &["--concurrent=10", "--requeue-dependency=5s"],
         // Without its cache, Flux parses the index once for each release.
         source_flags: &["--helm-cache-max-size=10", "--helm-cache-ttl=60m"],
         kustomize: false,

@@ -1,7 +1,8 @@
-//! `cargo xtask bench`: what hawser and Flux need to deliver the same commits.
+//! `cargo xtask bench`: what hawser and its peers need to deliver the same commits.
 //!
 //! Each contender gets a cluster of its own, and has the machine to itself while it is measured.
 
+mod applications;
 mod audit;
 mod floor;
 mod helm;
@@ -19,7 +20,9 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::rig::{self, Contender, Helm};
+use phases::Until;
 use table::Results;
+use workload::Dialect;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Workload {
@@ -27,6 +30,8 @@ enum Workload {
     Kustomize,
     /// HelmReleases of one chart from an HTTP repository
     Helm,
+    /// The overlays as Argo CD Applications, and as Kustomizations beside them
+    Applications,
 }
 
 #[derive(clap::Args)]
@@ -35,13 +40,17 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "kustomize")]
     workload: Workload,
 
-    /// How many Kustomizations or HelmReleases
+    /// How many Kustomizations, HelmReleases or Applications
     #[arg(long, default_value = "200", value_name = "N")]
     units: std::num::NonZeroUsize,
 
     /// A directory with source-controller, kustomize-controller, helm-controller, and their CRDs in crds/
     #[arg(long, value_name = "DIR")]
     flux_bin: Option<PathBuf>,
+
+    /// A directory with argocd, redis-server, and Argo CD's CRDs in crds/
+    #[arg(long, value_name = "DIR", conflicts_with = "flux_bin")]
+    argo_bin: Option<PathBuf>,
 
     /// The binary to measure [default: a new release build]
     #[arg(long, value_name = "BIN")]
@@ -66,19 +75,39 @@ pub fn run(args: Args) -> Result<ExitCode> {
         usage::is_measurable(),
         "the benchmark needs Linux's /proc, with its lists of children"
     );
+    let has_wrong_peer = match args.workload {
+        Workload::Applications => args.flux_bin.is_some(),
+        Workload::Kustomize | Workload::Helm => args.argo_bin.is_some(),
+    };
+    ensure!(
+        !has_wrong_peer,
+        "--argo-bin goes with `--workload applications`, and --flux-bin with the others"
+    );
     let flux = args.flux_bin.as_deref().map(Contender::flux).transpose()?;
     let hawser = match &args.flux_bin {
         Some(directory) if args.flux_twice => Contender::flux(directory)?,
         _ => Contender::Hawser {
-            binary: rig::hawser_binary(args.hawser, "release")?,
+            binary: rig::hawser_binary(args.hawser.clone(), "release")?,
         },
     };
+    if let Contender::Hawser { binary } = &hawser
+        && args.argo_bin.is_some()
+        && !rig::is_isolated()
+    {
+        return rig::isolate(args.hawser.is_none().then_some(binary));
+    }
     let scratch = TempDir::with_prefix("bench-")?;
     let (units, logs) = (args.units.get(), args.logs.as_deref());
     let logs = logs.unwrap_or(scratch.path());
     match args.workload {
         Workload::Kustomize => rig::block_on(kustomize(&hawser, flux.as_ref(), units, logs)),
         Workload::Helm => rig::block_on(helm(&hawser, flux.as_ref(), units, logs, args.floor)),
+        Workload::Applications => rig::block_on(applications::run(
+            &hawser,
+            args.argo_bin.as_deref(),
+            units,
+            logs,
+        )),
     }
 }
 
@@ -88,13 +117,22 @@ async fn kustomize(
     units: usize,
     logs: &Path,
 ) -> Result<ExitCode> {
+    let measure = |contender| {
+        phases::measure(
+            contender,
+            Dialect::Kustomizations,
+            Until::Chain,
+            units,
+            logs,
+        )
+    };
     let results = Results {
         rows: phases::ROWS,
         units,
-        hawser: phases::measure(hawser, units, logs).await?,
+        hawser: measure(hawser).await?,
         floor: Some(floor::measure(hawser, units).await?),
         flux: match flux {
-            Some(flux) => Some(phases::measure(flux, units, logs).await?),
+            Some(flux) => Some(measure(flux).await?),
             None => None,
         },
     };

@@ -119,6 +119,9 @@ fn note_unit(seen: &mut Seen, Unit { metadata, status }: Unit) {
         .next()
         .and_then(|it| it.chart_version);
     let revision = status.last_applied_revision.or(chart).filter(|_| ready);
+    // Health is left out, as it is for the Kustomizations, which do not wait.
+    let synced = status.sync.status == "Synced" && status.operation_state.phase == "Succeeded";
+    let revision = revision.or(status.sync.revision.filter(|_| synced));
     seen.ready_at.insert(metadata.name, revision);
 }
 
@@ -155,6 +158,21 @@ struct UnitStatus {
     last_applied_revision: Option<String>,
     conditions: Vec<Condition>,
     history: Vec<Release>,
+    sync: SyncStatus,
+    operation_state: OperationState,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct SyncStatus {
+    status: String,
+    revision: Option<String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct OperationState {
+    phase: String,
 }
 
 #[derive(Deserialize)]
@@ -166,6 +184,7 @@ struct Release {
 #[derive(Deserialize)]
 struct Condition {
     r#type: String,
+    #[serde(default)]
     status: String,
 }
 

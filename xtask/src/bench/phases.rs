@@ -1,9 +1,10 @@
-//! Takes one contender through the phases of the Kustomize workload.
+//! Takes one contender through the phases of the Kustomize workload, in either dialect.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::Client;
 use testkit::GitServer;
 
@@ -12,10 +13,19 @@ use super::meter::{Cost, Meter, USER};
 use super::observer::Observer;
 use super::table::{Measure, Row, Unit};
 use super::usage::PeakMemory;
-use super::workload::Workload;
-use crate::rig::{self, Contender, Launch, Requests, Write};
+use super::workload::{Dialect, Workload};
+use crate::rig::{self, Contender, Launch, Requests, Write, argo};
 
 const CHAIN_LENGTH: usize = 10;
+const REFRESHES_AT_ONCE: usize = 16;
+
+/// The last phase to measure.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Until {
+    Base,
+    Restart,
+    Chain,
+}
 
 #[derive(Default)]
 pub struct Figures {
@@ -29,6 +39,7 @@ pub struct Figures {
 }
 
 struct Run {
+    is_argo: bool,
     client: Client,
     requests: Requests,
     git: GitServer,
@@ -38,14 +49,31 @@ struct Run {
     figures: Figures,
 }
 
-pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result<Figures> {
+pub async fn measure(
+    contender: &Contender,
+    dialect: Dialect,
+    until: Until,
+    units: usize,
+    logs: &Path,
+) -> Result<Figures> {
     let cluster = rig::cluster_for(contender).await?;
     let (client, git) = (cluster.client(), GitServer::start());
     let requests = Requests::new(client.clone());
-    let fleet = Workload::new(&git, "fleet", units);
+    let is_argo = matches!(contender, Contender::Argo(_));
+    if dialect == Dialect::Applications {
+        // The Kustomizations' interval.
+        let settings = [("timeout.reconciliation".to_owned(), "10m".to_owned())];
+        argo::configure(&requests, &settings.into()).await?;
+    }
+    if is_argo {
+        argo::stand_in_for_its_server(&requests).await?;
+    }
+    let mut fleet = Workload::new(&git, "fleet", units);
+    fleet.dialect = dialect;
     let revision = fleet.commit();
     fleet.create(&requests, false).await?;
     let mut run = Run {
+        is_argo,
         observer: Observer::start(&client, fleet.units(), fleet.name),
         meter: Meter::open(&cluster, contender)?,
         client,
@@ -59,7 +87,10 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
         logs,
         flags: &[],
         own_flags: &[],
-        flux_flags: &["--concurrent=20", "--requeue-dependency=5s"],
+        peer_flags: match is_argo {
+            true => &["--app-resync=600"],
+            false => &["--concurrent=20", "--requeue-dependency=5s"],
+        },
         source_flags: &[],
         kustomize: true,
         helm: None,
@@ -67,6 +98,9 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
     run.meter.skip().await?;
 
     for restarted in [false, true] {
+        if restarted && until < Until::Restart {
+            break;
+        }
         let started = Instant::now();
         let mut controllers = contender.start(&launch)?;
         run.meter.follow(controllers.process_ids());
@@ -74,7 +108,10 @@ pub async fn measure(contender: &Contender, units: usize, logs: &Path) -> Result
         let phases = async {
             if restarted {
                 run.figures.restart = run.meter.restart().await?;
-                run.chain().await
+                if until == Until::Chain {
+                    run.chain().await?;
+                }
+                Ok(())
             } else {
                 run.cold_start(started, &revision).await?;
                 run.change_one_overlay().await?;
@@ -145,9 +182,18 @@ impl Run {
 
     async fn publish(&self, workload: &Workload) -> Result<(String, Instant)> {
         let revision = workload.commit();
-        let announcement = Write::announce(&workload.source(), &revision);
+        let refresh = |unit| argo::refresh(&workload.unit(unit), argo::REFRESH, "normal");
+        let announcements = match workload.dialect {
+            Dialect::Kustomizations => vec![Write::announce(&workload.source(), &revision)],
+            // Argo CD's webhook marks each Application of the repository. hawser's share one source.
+            Dialect::Applications if self.is_argo => (0..workload.units).map(refresh).collect(),
+            Dialect::Applications => vec![refresh(0)],
+        };
         let started = Instant::now();
-        self.requests.send(announcement).await?;
+        let sent = stream::iter(announcements).map(|write| self.requests.send(write));
+        sent.buffer_unordered(REFRESHES_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
         Ok((revision, started))
     }
 }

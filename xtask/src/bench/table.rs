@@ -30,7 +30,7 @@ pub struct Row<F: 'static, L> {
 }
 
 impl Unit {
-    fn show(self, value: f64) -> String {
+    pub fn show(self, value: f64) -> String {
         match self {
             Self::Seconds => format!("{value:.2} s"),
             Self::Cpu => format!("{value:.2} CPU-s"),

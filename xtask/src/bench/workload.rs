@@ -4,17 +4,24 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testkit::{GitServer, Repository};
 
-use crate::rig::{Collection, Requests, Write, yaml_stream};
+use crate::rig::{Collection, Requests, Write, argo, yaml_stream};
 
 pub const IMAGE: &str = "example.com/web";
 const UNIT_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 /// The pod annotation that a change to the base sets.
 pub const BASE_MARK: &str = "example.com/base";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Kustomizations,
+    Applications,
+}
+
 pub struct Workload {
     /// Also the name of its namespace and its GitRepository.
     pub name: &'static str,
     pub units: usize,
+    pub dialect: Dialect,
     repository: Repository,
 }
 
@@ -24,6 +31,7 @@ impl Workload {
         let workload = Self {
             name,
             units,
+            dialect: Dialect::Kustomizations,
             repository: git.repository(name),
         };
         let files = base("", None, 1, 1).map(|object| file_name(&object));
@@ -53,7 +61,11 @@ impl Workload {
 
     /// Returns the revision, as units report it.
     pub fn commit(&self) -> String {
-        format!("main@sha1:{}", self.repository.commit("Change"))
+        let commit = self.repository.commit("Change");
+        match self.dialect {
+            Dialect::Kustomizations => format!("main@sha1:{commit}"),
+            Dialect::Applications => commit,
+        }
     }
 
     /// Creates the namespace, the source and the units. In a chain, each needs the one before.
@@ -67,7 +79,11 @@ impl Workload {
             }
             unit
         });
-        for object in [namespace, self.source()].into_iter().chain(units) {
+        let source = match self.dialect {
+            Dialect::Kustomizations => Some(self.source()),
+            Dialect::Applications => None,
+        };
+        for object in [namespace].into_iter().chain(source).chain(units) {
             requests.send(Write::apply(&object, "bench")).await?;
         }
         Ok(())
@@ -83,11 +99,38 @@ impl Workload {
     }
 
     pub fn units(&self) -> Collection {
-        Collection::new(UNIT_VERSION, "Kustomization", Some(self.name))
+        match self.dialect {
+            Dialect::Kustomizations => {
+                Collection::new(UNIT_VERSION, "Kustomization", Some(self.name))
+            }
+            Dialect::Applications => {
+                Collection::new(argo::VERSION, "Application", Some(argo::NAMESPACE))
+            }
+        }
     }
 
     pub fn unit(&self, unit: usize) -> Value {
-        let name = unit_name(unit);
+        match self.dialect {
+            Dialect::Kustomizations => self.kustomization(&unit_name(unit)),
+            Dialect::Applications => self.application(&unit_name(unit)),
+        }
+    }
+
+    fn application(&self, name: &str) -> Value {
+        json!({
+            "apiVersion": argo::VERSION,
+            "kind": "Application",
+            "metadata": {"name": name, "namespace": argo::NAMESPACE},
+            "spec": {
+                "project": "default",
+                "source": {"repoURL": self.repository.url(), "targetRevision": "main", "path": format!("overlays/{name}")},
+                "destination": {"server": argo::IN_CLUSTER, "namespace": self.name},
+                "syncPolicy": {"automated": {"prune": true, "selfHeal": true}},
+            },
+        })
+    }
+
+    fn kustomization(&self, name: &str) -> Value {
         json!({
             "apiVersion": UNIT_VERSION,
             "kind": "Kustomization",

@@ -1,13 +1,13 @@
 //! Finds the fields in which two snapshots differ, and those that are meant to.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::snapshot::{INVENTORY_ORDER, Snapshot};
+use super::scenario::Peer;
+use super::snapshot::{INVENTORY_ORDER, Snapshot, WRITE_ORDER};
 use crate::rig::parse_yaml;
 
 const SHOWN_CHARACTERS: usize = 500;
@@ -16,16 +16,16 @@ const SHOWN_CHARACTERS: usize = 500;
 pub struct Difference {
     /// `Kind/name` for a whole object, else `Kind/name path.to.field`.
     pub field: String,
-    pub flux: Option<Value>,
+    pub peer: Option<Value>,
     pub hawser: Option<Value>,
     /// What hawser's `Ready` condition says, where that helps.
     pub note: Option<String>,
 }
 
-pub fn between(flux: &Snapshot, hawser: &Snapshot) -> Vec<Difference> {
+pub fn between(peer: &Snapshot, hawser: &Snapshot) -> Vec<Difference> {
     let mut found = Vec::new();
-    for id in flux.keys().chain(hawser.keys()).collect::<BTreeSet<_>>() {
-        descend(id.clone(), ' ', flux.get(id), hawser.get(id), &mut found);
+    for id in peer.keys().chain(hawser.keys()).collect::<BTreeSet<_>>() {
+        descend(id.clone(), ' ', peer.get(id), hawser.get(id), &mut found);
     }
     found
 }
@@ -33,25 +33,25 @@ pub fn between(flux: &Snapshot, hawser: &Snapshot) -> Vec<Difference> {
 fn descend(
     field: String,
     separator: char,
-    flux: Option<&Value>,
+    peer: Option<&Value>,
     hawser: Option<&Value>,
     found: &mut Vec<Difference>,
 ) {
-    match (flux, hawser) {
-        _ if flux == hawser => {}
-        (Some(Value::Object(flux)), Some(Value::Object(hawser))) => {
-            for key in flux.keys().chain(hawser.keys()).collect::<BTreeSet<_>>() {
+    match (peer, hawser) {
+        _ if peer == hawser => {}
+        (Some(Value::Object(peer)), Some(Value::Object(hawser))) => {
+            for key in peer.keys().chain(hawser.keys()).collect::<BTreeSet<_>>() {
                 let field = format!("{field}{separator}{key}");
-                descend(field, '.', flux.get(key), hawser.get(key), found);
+                descend(field, '.', peer.get(key), hawser.get(key), found);
             }
         }
-        // An entry that one side lacks is a difference in the inventory itself.
-        (Some(Value::Array(flux)), Some(Value::Array(hawser)))
-            if field.ends_with(INVENTORY_ORDER)
-                && shared(flux, hawser).eq(shared(hawser, flux)) => {}
+        // An entry that one side lacks shows elsewhere, if it matters.
+        (Some(Value::Array(peer)), Some(Value::Array(hawser)))
+            if (field.ends_with(INVENTORY_ORDER) || field == WRITE_ORDER)
+                && shared(peer, hawser).eq(shared(hawser, peer)) => {}
         _ => found.push(Difference {
             field,
-            flux: flux.cloned(),
+            peer: peer.cloned(),
             hawser: hawser.cloned(),
             note: None,
         }),
@@ -62,37 +62,46 @@ fn shared<'a>(own: &'a [Value], other: &'a [Value]) -> impl Iterator<Item = &'a 
     own.iter().filter(|entry| other.contains(entry))
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "    {}", self.field)?;
-        for (side, value) in [("Flux:  ", &self.flux), ("hawser:", &self.hawser)] {
+impl Difference {
+    /// The same but for the note.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.field, &self.peer, &self.hawser) == (&other.field, &other.peer, &other.hawser)
+    }
+
+    pub fn print(&self, peer: &str) {
+        println!("    {}", self.field);
+        for (side, value) in [(peer, &self.peer), ("hawser", &self.hawser)] {
             let text = value.as_ref().map_or("absent".into(), Value::to_string);
-            write!(f, "\n      {side} {text:.SHOWN_CHARACTERS$}")?;
+            println!("      {:7} {text:.SHOWN_CHARACTERS$}", format!("{side}:"));
         }
-        self.note
-            .iter()
-            .try_for_each(|note| write!(f, "\n      hawser says: {note}"))
+        if let Some(note) = &self.note {
+            println!("      hawser says: {note}");
+        }
     }
 }
 
-/// A row of `intended.yaml`. In `scenario` and `field`, `*` stands for any text.
+/// A row of `intended.yaml`. In `scenario`, `step` and `field`, `*` stands for any text.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Intended {
     pub scenario: String,
+    pub step: Option<String>,
     pub field: String,
     pub reason: String,
 }
 
 impl Intended {
-    pub fn all() -> Result<Vec<Self>> {
-        let file = "intended.yaml";
-        let table = parse_yaml(include_bytes!("intended.yaml"), file)?.pop();
-        serde_json::from_value(table.unwrap_or_default()).context(file)
+    pub fn all(peer: Peer) -> Result<Vec<Self>> {
+        let path = peer.data("intended.yaml");
+        let file = path.to_string_lossy();
+        let table = parse_yaml(&std::fs::read(&path)?, &file)?.pop();
+        serde_json::from_value(table.unwrap_or_default()).context(file.into_owned())
     }
 
-    pub fn covers(&self, scenario: &str, difference: &Difference) -> bool {
-        matches(&self.scenario, scenario) && matches(&self.field, &difference.field)
+    pub fn covers(&self, scenario: &str, step: &str, difference: &Difference) -> bool {
+        matches(&self.scenario, scenario)
+            && self.step.as_ref().is_none_or(|it| matches(it, step))
+            && matches(&self.field, &difference.field)
     }
 }
 
@@ -115,9 +124,9 @@ mod tests {
     #[test]
     fn a_difference_names_the_innermost_field() {
         let snapshot = |value| serde_json::from_value::<Snapshot>(value).unwrap();
-        let flux = snapshot(json!({"A/a": {"data": {"x": 1, "y": [1, 2], "z": 0}}, "A/b": {}}));
+        let peer = snapshot(json!({"A/a": {"data": {"x": 1, "y": [1, 2], "z": 0}}, "A/b": {}}));
         let hawser = snapshot(json!({"A/a": {"data": {"z": 0, "y": [2, 1], "w": null}}}));
-        let fields = between(&flux, &hawser).into_iter().map(|it| it.field);
+        let fields = between(&peer, &hawser).into_iter().map(|it| it.field);
         assert_eq!(
             fields.collect::<Vec<_>>(),
             ["A/a data.w", "A/a data.x", "A/a data.y", "A/b"]
@@ -149,10 +158,12 @@ mod tests {
 
     #[test]
     fn every_intended_difference_has_a_reason_and_a_scenario() {
-        let scenarios = super::super::Scenario::all().unwrap();
-        for row in Intended::all().unwrap() {
-            let played = scenarios.iter().any(|it| matches(&row.scenario, &it.name));
-            assert!(played && !row.reason.is_empty(), "{}", row.field);
+        for peer in [Peer::Flux, Peer::Argo] {
+            let scenarios = super::super::Scenario::all(peer).unwrap();
+            for row in Intended::all(peer).unwrap() {
+                let played = scenarios.iter().any(|it| matches(&row.scenario, &it.name));
+                assert!(played && !row.reason.is_empty(), "{}", row.field);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::rig::Collection;
+use crate::rig::{Collection, argo};
 
 pub struct Kind {
     pub name: &'static str,
@@ -20,6 +20,15 @@ pub const REPOSITORIES: &[Kind] = &[
     namespaced("HelmRepository", SOURCE),
 ];
 pub const CHARTS: &[Kind] = &[namespaced("HelmChart", SOURCE)];
+pub const APPLICATION: Kind = namespaced("Application", argo::VERSION);
+pub const APPLICATION_SET: Kind = namespaced("ApplicationSet", argo::VERSION);
+const ARGO: &[Kind] = &[
+    APPLICATION,
+    APPLICATION_SET,
+    namespaced("AppProject", argo::VERSION),
+];
+/// Names the scenario on Argo CD's resources, which share one namespace.
+const SCENARIO_LABEL: &str = "scenario";
 const SOURCE: &str = "source.toolkit.fluxcd.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -43,6 +52,15 @@ pub const DELIVERED: &[Kind] = &[
         "ValidatingWebhookConfiguration",
         "admissionregistration.k8s.io/v1",
     ),
+];
+
+/// Kinds that are seen only through the status of their Application.
+const JUDGED: &[Kind] = &[
+    namespaced("CronJob", "batch/v1"),
+    namespaced("DaemonSet", "apps/v1"),
+    namespaced("Ingress", "networking.k8s.io/v1"),
+    namespaced("PersistentVolumeClaim", "v1"),
+    namespaced("StatefulSet", "apps/v1"),
 ];
 
 const fn namespaced(name: &'static str, api_version: &'static str) -> Kind {
@@ -73,6 +91,11 @@ impl Kind {
         }
     }
 
+    /// Of one of Argo CD's kinds, in any namespace.
+    pub fn labelled_for(&self, scenario: &str) -> Collection {
+        Collection::new(self.api_version, self.name, None).labelled(SCENARIO_LABEL, scenario)
+    }
+
     pub fn is_namespaced(&self) -> bool {
         self.namespaced
     }
@@ -86,10 +109,21 @@ pub struct Place {
 }
 
 impl Place {
-    /// The whole object that `Kind/name` and a merge patch over its defaults stand for.
+    /// Whether a namespace or cluster-wide object of this name belongs to the scenario.
+    pub fn owns(&self, name: &str) -> bool {
+        let scenario = &self.namespace;
+        name == scenario
+            || name.starts_with(&format!("{scenario}--"))
+            || name == format!("widgets.{scenario}.example.com")
+    }
+
+    /// The whole object that `Kind/[namespace/]name` and a merge patch over its defaults stand for.
     pub fn object(&self, id: &str, patch: &Value) -> Result<Value> {
         let (kind, name) = id.split_once('/').unwrap_or((id, ""));
-        let kind = [DELIVERED, UNITS, REPOSITORIES, CHARTS]
+        let (namespace, name) = name
+            .split_once('/')
+            .map_or((None, name), |(it, name)| (Some(it), name));
+        let kind = [DELIVERED, UNITS, REPOSITORIES, CHARTS, ARGO, JUDGED]
             .into_iter()
             .flatten()
             .find(|it| it.name == kind)
@@ -100,7 +134,15 @@ impl Place {
             "metadata": {"name": name},
         });
         if kind.namespaced {
-            object["metadata"]["namespace"] = json!(self.namespace);
+            object["metadata"]["namespace"] = json!(namespace.unwrap_or(&self.namespace));
+        }
+        if kind.api_version == argo::VERSION {
+            let metadata = &mut object["metadata"];
+            metadata["labels"] = json!({SCENARIO_LABEL: self.namespace});
+            if namespace.is_none() {
+                metadata["namespace"] = json!(argo::NAMESPACE);
+                metadata["name"] = json!(format!("{}--{name}", self.namespace));
+            }
         }
         if let Some(spec) = self.default_spec(kind.name, name) {
             object["spec"] = spec;
@@ -130,7 +172,22 @@ impl Place {
                     "sourceRef": {"kind": "HelmRepository", "name": "charts"},
                 }},
             }),
-            "Deployment" => json!({
+            "Application" => json!({
+                "project": "default",
+                "source": {"repoURL": self.url, "targetRevision": "main", "path": name},
+                "destination": {"server": argo::IN_CLUSTER, "namespace": self.namespace},
+                // Without a limit, Argo CD would try a failing sync for minutes.
+                "syncPolicy": {"automated": {"prune": true}, "retry": {"limit": 0}},
+            }),
+            "ApplicationSet" => json!({"template": {
+                "metadata": {"labels": {SCENARIO_LABEL: self.namespace}},
+                "spec": self.default_spec("Application", name),
+            }}),
+            "AppProject" => json!({
+                "sourceRepos": ["*"],
+                "destinations": [{"server": "*", "namespace": "*"}],
+            }),
+            "Deployment" | "DaemonSet" | "StatefulSet" => json!({
                 "selector": {"matchLabels": {"app": name}},
                 "template": {
                     "metadata": {"labels": {"app": name}},

@@ -1,8 +1,9 @@
-//! `cargo xtask compare`: plays the same commits to hawser and to Flux, and compares the clusters.
+//! `cargo xtask compare`: plays the same commits to hawser and to a peer, and compares the clusters.
 //!
-//! Flux is the oracle. A difference fails the run unless `intended.yaml` gives its reason.
+//! The peer, Flux or [Argo CD](argo), is the oracle. A difference fails the run unless `intended.yaml` gives its reason.
 //! The format of the files in `scenarios/` is described in [`scenario`].
 
+mod argo;
 mod difference;
 mod kinds;
 mod play;
@@ -26,7 +27,7 @@ use testkit::GitServer;
 use crate::rig::{self, Contender, Helm, Launch};
 use difference::{Intended, matches};
 use play::{Outcome, Stage};
-use scenario::Scenario;
+use scenario::{Peer, Scenario};
 
 /// Flags that change a result, given to both sides so that scenarios can cover them.
 const FLAGS: &[&str] = &[
@@ -37,8 +38,20 @@ const FLAGS: &[&str] = &[
 #[derive(clap::Args)]
 pub struct Args {
     /// A directory with source-controller, kustomize-controller, helm-controller, flux, and their CRDs in crds/
-    #[arg(long, value_name = "DIR")]
-    flux_bin: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "argo_bin")]
+    flux_bin: Option<PathBuf>,
+
+    /// A directory with argocd, redis-server, and Argo CD's CRDs in crds/
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["flux_bin", "flux_twice"])]
+    argo_bin: Option<PathBuf>,
+
+    /// Keep Argo CD's answers in this directory, and play it only the scenarios that have changed
+    #[arg(long, value_name = "DIR", conflicts_with = "flux_bin")]
+    answers: Option<PathBuf>,
+
+    /// Check the scenarios themselves: play them to Argo CD, and not to hawser
+    #[arg(long, conflicts_with_all = ["flux_bin", "hawser"])]
+    argo_alone: bool,
 
     /// Play only these scenarios, with commas between. `*` stands for any text, as in 'helm-*'
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -66,7 +79,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut scenarios = Scenario::all()?;
+    let Some(flux_bin) = &args.flux_bin else {
+        return argo::run(&args, &chosen(&args, Peer::Argo)?);
+    };
+    let scenarios = chosen(&args, Peer::Flux)?;
+    let flux = Contender::flux(flux_bin)?;
+    let hawser = match args.flux_twice {
+        true => Contender::flux(flux_bin)?,
+        false => Contender::Hawser {
+            binary: rig::hawser_binary(args.hawser.clone(), "dev")?,
+        },
+    };
+    rig::block_on(compare(&args, flux_bin, &scenarios, flux, hawser))
+}
+
+fn chosen(args: &Args, peer: Peer) -> Result<Vec<Scenario>> {
+    let mut scenarios = Scenario::all(peer)?;
     let names: Vec<_> = scenarios.iter().map(|it| it.name.clone()).collect();
     for pattern in args.only.iter().chain(&args.skip) {
         let (found, known) = (
@@ -81,18 +109,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     });
     // The long ones go first, so that none is left to play alone.
     scenarios.sort_by_key(|scenario| Reverse(scenario.steps.len()));
-    let flux = Contender::flux(&args.flux_bin)?;
-    let hawser = match args.flux_twice {
-        true => Contender::flux(&args.flux_bin)?,
-        false => Contender::Hawser {
-            binary: rig::hawser_binary(args.hawser.clone(), "dev")?,
-        },
-    };
-    rig::block_on(compare(&args, &scenarios, flux, hawser))
+    Ok(scenarios)
 }
 
 async fn compare(
     args: &Args,
+    flux_bin: &Path,
     scenarios: &[Scenario],
     flux: Contender,
     hawser: Contender,
@@ -112,7 +134,7 @@ async fn compare(
             flags: FLAGS,
             // Scenarios empty their units, and Flux asks nobody.
             own_flags: &["--guard=off"],
-            flux_flags: &["--concurrent=20", "--requeue-dependency=2s"],
+            peer_flags: &["--concurrent=20", "--requeue-dependency=2s"],
             source_flags: &[],
             kustomize: true,
             helm: helm.as_ref(),
@@ -129,18 +151,18 @@ async fn compare(
         flux_twice: args.flux_twice,
         helm: helm.as_ref(),
         git: GitServer::start(),
-        flux_cli: std::path::absolute(args.flux_bin.join("flux"))?,
+        flux_cli: std::path::absolute(flux_bin.join("flux"))?,
         home: scratch.path(),
         intended: if args.flux_twice {
             Vec::new()
         } else {
-            Intended::all()?
+            Intended::all(Peer::Flux)?
         },
     };
     let played = stream::iter(scenarios)
         .map(async |scenario| {
             let outcome = stage.play(scenario).await;
-            print_outcome(scenario, &outcome);
+            print_outcome("Flux", scenario, &outcome);
             outcome
         })
         .buffer_unordered(args.jobs.get())
@@ -151,12 +173,16 @@ async fn compare(
         death = hawser_controller.death() => return death,
     };
 
+    Ok(sum_up(&outcomes, &stage.intended, started))
+}
+
+fn sum_up(outcomes: &[Outcome], intended: &[Intended], started: Instant) -> ExitCode {
     let used: BTreeSet<_> = outcomes.iter().flat_map(|it| &it.intended).collect();
     if !used.is_empty() {
         println!("\nIntended differences that were seen:");
     }
     for &index in used {
-        let row = &stage.intended[index];
+        let row = &intended[index];
         println!("  {}: {}\n      {}", row.scenario, row.field, row.reason);
     }
     let agreeing = outcomes.iter().filter(|it| it.agrees()).count();
@@ -166,10 +192,10 @@ async fn compare(
         outcomes.len(),
         started.elapsed().as_secs(),
     );
-    Ok(ExitCode::from(u8::from(agreeing < outcomes.len())))
+    ExitCode::from(u8::from(agreeing < outcomes.len()))
 }
 
-fn print_outcome(scenario: &Scenario, outcome: &Outcome) {
+fn print_outcome(peer: &str, scenario: &Scenario, outcome: &Outcome) {
     let verdict = match &outcome.error {
         Some(_) => "BROKEN",
         None if outcome.agrees() => "same",
@@ -179,7 +205,7 @@ fn print_outcome(scenario: &Scenario, outcome: &Outcome) {
     for (step, differences) in &outcome.differences {
         println!("  after \"{step}\"");
         for difference in differences {
-            println!("{difference}");
+            difference.print(peer);
         }
     }
     if let Some(error) = &outcome.error {

@@ -58,9 +58,9 @@ impl Outcome {
         self.differences.is_empty() && self.error.is_none()
     }
 
-    fn has(&self, difference: &Difference) -> bool {
+    pub fn has(&self, difference: &Difference) -> bool {
         let mut steps = self.differences.iter();
-        steps.any(|(_, found)| found.contains(difference))
+        steps.any(|(_, found)| found.iter().any(|it| it.is_like(difference)))
     }
 }
 
@@ -144,7 +144,8 @@ impl Stage<'_> {
             let mut rows = Vec::new();
             found.retain_mut(|difference| {
                 let mut intended = self.intended.iter();
-                let row = intended.position(|it| it.covers(&place.namespace, difference));
+                let row =
+                    intended.position(|it| it.covers(&place.namespace, &step.name, difference));
                 rows.extend(row);
                 difference.note = ready_message(&reconciled, &difference.field);
                 row.is_none() && !outcome.has(difference)
@@ -157,7 +158,7 @@ impl Stage<'_> {
                 outcome.intended.extend(rows);
                 found.extend(busy.map(|(id, object)| Difference {
                     field: format!("{id} (still at work)"),
-                    flux: None,
+                    peer: None,
                     hawser: Some(object["status"].clone()),
                     note: None,
                 }));
@@ -197,7 +198,7 @@ impl Stage<'_> {
             if !is_right(&on_hawser) {
                 found.push(Difference {
                     field: format!("flux {command}"),
-                    flux: Some(on_flux.1.into()),
+                    peer: Some(on_flux.1.into()),
                     hawser: Some(on_hawser.1.into()),
                     note: None,
                 });
@@ -228,7 +229,7 @@ impl Stage<'_> {
     }
 }
 
-fn publish_charts(
+pub fn publish_charts(
     charts: &ChartRepository,
     repository: &Repository,
     step: &Step,
@@ -247,7 +248,7 @@ fn publish_charts(
     Ok(())
 }
 
-fn change_repository(repository: &Repository, step: &Step, place: &Place) -> Result<()> {
+pub fn change_repository(repository: &Repository, step: &Step, place: &Place) -> Result<()> {
     let run = |commands: &[String]| {
         for command in commands {
             repository.git(&command.split_whitespace().collect::<Vec<_>>());

@@ -8,6 +8,8 @@
 //! It also has a chart repository (`__CHARTS__`). Publishing a chart there creates the HelmRepository
 //! `charts`, whose latest `app` a HelmRelease installs unless it says otherwise. Every chart has the
 //! files in `chart/`. Flux may act between two writes, so no step changes both a chart and its release.
+//!
+//! [`super::argo`] says what differs in the scenarios for Argo CD.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,11 +22,32 @@ use testkit::Chart;
 use super::kinds::Place;
 use crate::rig::{parse_yaml, yaml_stream};
 
+#[derive(Clone, Copy)]
+pub enum Peer {
+    Flux,
+    Argo,
+}
+
+impl Peer {
+    pub fn data(self, name: &str) -> PathBuf {
+        match self {
+            Self::Flux => data_directory(name),
+            Self::Argo => data_directory("argo").join(name),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub name: String,
     pub about: String,
+    /// The data of `argocd-cm`.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+    /// How many of the first steps Argo CD plays on hawser's cluster too, before hawser takes over.
+    #[serde(default)]
+    pub inherited: usize,
     /// They become [`Step`]s once the placeholders are known.
     pub steps: Vec<Value>,
 }
@@ -58,6 +81,10 @@ pub struct Step {
     /// The reason that Flux gives for each unit or source that is not ready after this step.
     /// All others must be ready, so that the sides cannot agree on a mistake in the scenario.
     pub failing: BTreeMap<String, String>,
+    /// From this step on, the repositories ask for the login `robot` and `test-password`.
+    pub login: bool,
+    /// Whether the order of this step's writes and deletes is compared, as it can be with Argo CD.
+    pub order: bool,
 }
 
 #[derive(Deserialize)]
@@ -101,8 +128,8 @@ impl Scenario {
         self.steps.iter().any(|step| step["charts"].is_array())
     }
 
-    pub fn all() -> Result<Vec<Self>> {
-        let directory = data_directory("scenarios");
+    pub fn all(peer: Peer) -> Result<Vec<Self>> {
+        let directory = peer.data("scenarios");
         let files = std::fs::read_dir(directory)?.map(|entry| Ok(entry?.path()));
         let mut files = files.collect::<Result<Vec<_>>>()?;
         files.sort();
@@ -148,8 +175,14 @@ mod tests {
 
     #[test]
     fn every_scenario_can_be_read_and_has_a_namespace_of_its_own() {
+        [Peer::Flux, Peer::Argo]
+            .into_iter()
+            .for_each(check_scenarios);
+    }
+
+    fn check_scenarios(peer: Peer) {
         let mut names = std::collections::BTreeSet::new();
-        for scenario in Scenario::all().unwrap() {
+        for scenario in Scenario::all(peer).unwrap() {
             let name = scenario.name;
             assert!(!name.contains("--") && names.insert(name.clone()), "{name}");
             let place = Place {

@@ -23,7 +23,7 @@ pub type Reconciled = BTreeMap<String, Value>;
 
 pub struct Side<'a> {
     pub kubeconfig: PathBuf,
-    requests: Requests,
+    pub requests: Requests,
     place: &'a Place,
     /// The UID that each name last had when a step ended, and how many it has had by then.
     incarnations: BTreeMap<String, (String, usize)>,
@@ -46,6 +46,10 @@ impl<'a> Side<'a> {
         Ok(side)
     }
 
+    pub fn begin_step(&mut self) {
+        self.incarnations.append(&mut self.glimpsed);
+    }
+
     /// Does all of a step but its Git part and its commands.
     pub async fn act(
         &mut self,
@@ -54,7 +58,7 @@ impl<'a> Side<'a> {
         wake_units: bool,
         helm: Option<&Helm>,
     ) -> Result<()> {
-        self.incarnations.append(&mut self.glimpsed);
+        self.begin_step();
         self.write(step, |id| !is_unit(id)).await?;
         self.release_by_hand(step, helm).await?;
         if step.flux.is_empty() {
@@ -89,7 +93,7 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
-    async fn write(&self, step: &Step, chosen: impl Fn(&str) -> bool) -> Result<()> {
+    pub async fn write(&self, step: &Step, chosen: impl Fn(&str) -> bool) -> Result<()> {
         let manager = step.manager.as_deref().unwrap_or("scenario");
         for (id, patch) in step.apply.iter().filter(|(id, _)| chosen(id)) {
             let write = Write::apply(&self.place.object(id, patch)?, manager);
@@ -177,10 +181,7 @@ impl<'a> Side<'a> {
         let mut found = BTreeMap::new();
         for object in self.requests.list(&collection).await? {
             let name = text(&object["metadata"]["name"]);
-            let ours = kind.is_namespaced()
-                || name == scenario
-                || name.starts_with(&format!("{scenario}--"))
-                || name == format!("widgets.{scenario}.example.com");
+            let ours = kind.is_namespaced() || self.place.owns(name);
             if ours && !is_made_by_cluster(kind.name, &object) {
                 let id = match namespace == scenario {
                     true => format!("{}/{name}", kind.name),

@@ -18,6 +18,8 @@ const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
 const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 
 pub const INVENTORY_ORDER: &str = "inventoryOrder";
+/// The entry of a snapshot that lists a step's writes.
+pub const WRITE_ORDER: &str = "order";
 
 /// The fields of a status that count as they are.
 const STATUS_FIELDS: [&str; 17] = [

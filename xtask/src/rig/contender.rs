@@ -1,4 +1,4 @@
-//! The command lines of hawser's and Flux's controllers. Every listener is on loopback or off.
+//! The command lines of the controllers. Every listener is on loopback or off, or else [isolated](super::isolate).
 
 use std::env::{join_paths, split_paths};
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tools::Watchdog;
 
-use super::{Helm, existing, parse_yaml};
+use super::{Argo, Helm, existing, parse_yaml};
 
 const SHARED_MEMORY: &str = "/dev/shm";
 const QUOTED_LOG_LINES: usize = 15;
@@ -25,6 +25,7 @@ pub enum Contender {
         directory: PathBuf,
         storage_port: u16,
     },
+    Argo(Argo),
 }
 
 pub struct Launch<'a> {
@@ -35,8 +36,8 @@ pub struct Launch<'a> {
     pub flags: &'a [&'a str],
     /// For hawser alone.
     pub own_flags: &'a [&'a str],
-    /// For each of Flux's controllers.
-    pub flux_flags: &'a [&'a str],
+    /// For each of Flux's controllers, or for Argo CD's application controller.
+    pub peer_flags: &'a [&'a str],
     /// For Flux's source-controller alone.
     pub source_flags: &'a [&'a str],
     /// Whether Flux needs its kustomize-controller.
@@ -52,7 +53,7 @@ impl Contender {
         }
         Ok(Self::Flux {
             directory: existing(directory)?,
-            storage_port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
+            storage_port: free_port()?,
         })
     }
 
@@ -60,6 +61,7 @@ impl Contender {
         match self {
             Self::Hawser { .. } => "hawser",
             Self::Flux { .. } => "Flux",
+            Self::Argo(_) => "Argo CD",
         }
     }
 
@@ -71,7 +73,7 @@ impl Contender {
                 ensure!(output.status.success(), "`hawser crds` failed: {complaint}");
                 parse_yaml(&output.stdout, "hawser crds")
             }
-            Self::Flux { directory, .. } => {
+            Self::Flux { directory, .. } | Self::Argo(Argo { directory, .. }) => {
                 let mut crds = Vec::new();
                 for entry in fs::read_dir(directory.join("crds"))? {
                     let path = entry?.path();
@@ -115,7 +117,7 @@ impl Contender {
                     let mut command = command(&directory.join(name));
                     command
                         .args(["--metrics-addr=0", "--health-addr=0"])
-                        .args(launch.flux_flags)
+                        .args(launch.peer_flags)
                         .env("KUBECONFIG", launch.kubeconfig)
                         .env("RUNTIME_NAMESPACE", "default")
                         .env("TMPDIR", &memory);
@@ -138,6 +140,7 @@ impl Contender {
                     controllers.spawn("helm-controller", &mut flux("helm-controller"), launch)?;
                 }
             }
+            Self::Argo(argo) => argo.start(&mut controllers, launch)?,
         }
         Ok(controllers)
     }
@@ -147,8 +150,8 @@ impl Contender {
 pub struct Controllers {
     watchdog: Watchdog,
     processes: Vec<(Child, PathBuf)>,
-    disk: TempDir,
-    memory: TempDir,
+    pub(super) disk: TempDir,
+    pub(super) memory: TempDir,
 }
 
 impl Controllers {
@@ -165,7 +168,12 @@ impl Controllers {
         })
     }
 
-    fn spawn(&mut self, name: &str, command: &mut Command, launch: &Launch) -> Result<()> {
+    pub(super) fn spawn(
+        &mut self,
+        name: &str,
+        command: &mut Command,
+        launch: &Launch,
+    ) -> Result<()> {
         fs::create_dir_all(launch.logs)?;
         let path = launch.logs.join(format!("{name}.log"));
         let log = File::options().create(true).append(true).open(&path)?;
@@ -208,7 +216,11 @@ impl Drop for Controllers {
     }
 }
 
-fn command(program: &Path) -> Command {
+pub(super) fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+pub(super) fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command
         .env_clear()

@@ -1,7 +1,9 @@
-//! Runs hawser or Flux as plain processes against a throwaway cluster.
+//! Runs hawser, Flux or Argo CD as plain processes against a throwaway cluster.
 
+pub mod argo;
 mod contender;
 mod helm;
+mod isolation;
 mod requests;
 
 use std::future::Future;
@@ -13,8 +15,10 @@ use local::ControlPlane;
 use manifest::yaml::{self, Scalars};
 use serde_json::Value;
 
+pub use argo::Argo;
 pub use contender::{Contender, Launch};
 pub use helm::Helm;
+pub use isolation::{is_isolated, isolate};
 pub use requests::{Collection, Requests, Write};
 
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -30,6 +30,10 @@ impl Collection {
         Self(format!("{}?fieldSelector=metadata.name%3D{name}", self.0))
     }
 
+    pub fn labelled(self, label: &str, value: &str) -> Self {
+        Self(format!("{}?labelSelector={label}%3D{value}", self.0))
+    }
+
     pub fn path(&self) -> &str {
         &self.0
     }
@@ -112,6 +116,13 @@ impl Requests {
         let response = self.0.request_text(request).await;
         response.with_context(|| format!("cannot delete {path}"))?;
         Ok(())
+    }
+
+    pub async fn delete_if_present(&self, object: &Value) -> Result<()> {
+        match self.delete(object).await {
+            Err(error) if error.downcast_ref().is_some_and(is_not_found) => Ok(()),
+            other => other,
+        }
     }
 
     pub async fn get(&self, object: &Value) -> Result<Value> {
