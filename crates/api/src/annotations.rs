@@ -18,6 +18,9 @@ pub const SOPS_MAC: &str = "hawser.dev/sops-mac";
 /// On a unit: further units that must be ready first, of any kind, with commas between.
 pub const DEPENDS_ON: &str = "hawser.dev/depends-on";
 
+/// On an ApplicationSet, with the value `true`: generators that give nothing delete its Applications.
+pub const ALLOW_EMPTY: &str = "hawser.dev/allow-empty";
+
 /// On a Workspace or a Terraform: the id of a lock on its state that is to be broken.
 pub const FORCE_UNLOCK: &str = "hawser.dev/force-unlock";
 

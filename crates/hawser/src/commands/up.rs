@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
-use dialects::Controller;
+use dialects::{Controller, Serve, argo};
 use engine::{Screen, Screened};
 use kube::Client;
 use local::ControlPlane;
@@ -20,10 +20,13 @@ use crate::serve::guard::GuardArgs;
 use crate::serve::logs::LogArgs;
 use crate::serve::records::RecordArgs;
 use crate::serve::{self, DialectArgs, http};
-use crate::up::{Origin, install, progress, verdict};
+use crate::up::{Origin, install, progress, public_url, verdict};
+use crate::view::one_line;
 
 const NO_TERRAFORM: &str =
     "Terraform is not run: it changes things outside the cluster, and --allow-external is not set";
+const NO_OTHER_CLUSTER: &str =
+    "its destination is another cluster, and --allow-external is not set";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +50,8 @@ pub struct Args {
     #[arg(long, default_value = "5m", value_name = "DURATION", requires = "once")]
     timeout: api::Duration,
 
-    /// Let the repository reach things outside the cluster: run its Terraform, call its webhooks
+    /// Let the repository reach things outside the cluster: run its Terraform, call its webhooks,
+    /// deliver to its other clusters
     #[arg(long)]
     allow_external: bool,
 
@@ -131,21 +135,34 @@ struct Session {
 
 impl Session {
     async fn start(args: &Args) -> Result<Self> {
-        let Some(mut flux) = args.dialects.flux()? else {
-            bail!("`up` needs the flux dialect")
-        };
-        let origin = Origin::find(
+        let mut flux = args.dialects.flux()?;
+        let mut origin = Origin::find(
             &args.repository,
             args.path.as_deref(),
             args.branch.as_deref(),
         )
         .await?;
         note(format_args!("Following {origin}"));
+        for url in &origin.likely_urls {
+            note(format_args!(
+                "Reading {} from there too, since its paths are there",
+                one_line(&public_url(url))
+            ));
+        }
         let data_dir = match &args.data_dir {
             Some(directory) => std::path::absolute(directory)?,
             None => origin.default_data_dir()?,
         };
         origin.hide(&data_dir)?;
+        origin.survey_remote(&data_dir.join("state")).await?;
+        let mut argo = argo_settings(args, &origin);
+        match origin.roots {
+            Some(_) if argo.serve == Serve::No => {
+                bail!("`up` needs the argo-cd dialect for this repository")
+            }
+            None if flux.is_none() => bail!("`up` needs the flux dialect"),
+            _ => {}
+        }
         let terraform = args.dialects.terraform(args.context.is_none())?;
         let terraform_runs = match args.allow_external {
             true => args.dialects.terraform.runs(&data_dir.join("state"))?,
@@ -161,14 +178,23 @@ impl Session {
                 kubeconfig: args.kubeconfig.clone(),
                 context: args.context.clone(),
             };
-            flux.impersonates = existing.impersonates().await?;
+            if let Some(flux) = &mut flux {
+                flux.impersonates = existing.impersonates().await?;
+            }
             (existing.client().await?, None)
         } else {
             let cluster = start_cluster(&data_dir, args.allow_external).await?;
             screens.push(bypass_screen(args.allow_external));
             (cluster.client(), Some(cluster))
         };
-        install::install(&client, &origin, cluster.is_some()).await?;
+        let is_argo_s =
+            install::install(&client, &origin, cluster.is_some(), &argo.namespace).await?;
+        match origin.roots.as_ref().filter(|_| is_argo_s) {
+            Some(roots) => note(format_args!("Starting from {roots}")),
+            // Nothing has checked whose Applications that cluster holds.
+            None if argo.serve == Serve::IfPeerIsAbsent => argo.serve = Serve::No,
+            None => {}
+        }
 
         let log_path = data_dir.join("hawser.log");
         let log = File::create(&log_path)
@@ -185,7 +211,8 @@ impl Session {
             home: args.records.home(None)?,
             retention: args.records.retention(),
             guard: args.guard.options(),
-            flux: Some(flux),
+            flux,
+            argo,
             terraform,
             terraform_runs,
             helm: args.dialects.helm(&data_dir.join("state"))?,
@@ -204,6 +231,14 @@ impl Session {
             controller,
             cluster,
         })
+    }
+}
+
+fn argo_settings(args: &Args, origin: &Origin) -> argo::Settings {
+    let namespace = origin.roots.as_ref().and_then(|it| it.namespace.as_deref());
+    argo::Settings {
+        refuse_remote: (!args.allow_external).then(|| NO_OTHER_CLUSTER.to_owned()),
+        ..args.dialects.argo(args.context.is_none(), namespace)
     }
 }
 

@@ -19,7 +19,12 @@ const CRD_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A cluster that is not `ours` keeps its CRDs, and is refused if something else feeds it.
 /// Returns whether it starts from Argo CD's resources, in `argo_namespace`.
-pub async fn install(client: &kube::Client, origin: &Origin, ours: bool, argo_namespace: &str) -> Result<bool> {
+pub async fn install(
+    client: &kube::Client,
+    origin: &Origin,
+    ours: bool,
+    argo_namespace: &str,
+) -> Result<bool> {
     let api = Api::new(client.clone());
     let path = |group, plural| format!("/apis/{group}/v1/namespaces/{ROOT}/{plural}/{ROOT}");
     let (source_path, unit_path) = (
@@ -32,7 +37,7 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool, argo_na
     // A cluster that was started the other way stays so, or two roots would share the objects.
     let is_flux_s = api.get(&unit_path).await?.is_some();
     let roots = origin.roots.as_ref().filter(|_| !is_flux_s);
-    if !ours && !is_flux_s {
+    if !ours && roots.is_some() {
         argo::refuse_if_in_use(&api, origin).await?;
     }
     install_crds(&api, ours).await?;
@@ -47,11 +52,11 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool, argo_na
         }
     }
 
-    ensure_namespace(&api, ROOT).await?;
     if let Some(roots) = roots {
         argo::install(&api, origin, roots, argo_namespace).await?;
         return Ok(true);
     }
+    ensure_namespace(&api, ROOT).await?;
     let object = |group: &str, kind: &str, spec: Value| {
         let annotations = json!({MADE_FOR: origin.fingerprint()});
         let metadata = json!({"name": ROOT, "namespace": ROOT, "annotations": annotations});
@@ -87,7 +92,8 @@ pub async fn install(client: &kube::Client, origin: &Origin, ours: bool, argo_na
 pub(super) async fn ensure_namespace(api: &Api, name: &str) -> Result<()> {
     let path = format!("/api/v1/namespaces/{name}");
     if api.get(&path).await?.is_none() {
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         apply(api, &path, &namespace).await?;
     }
     Ok(())

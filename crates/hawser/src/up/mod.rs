@@ -6,7 +6,7 @@ mod origin;
 pub mod progress;
 pub mod verdict;
 
-pub use origin::Origin;
+pub use origin::{Origin, public_url};
 
 /// The namespace and the name of the first source and unit, which real repositories assume.
 const ROOT: &str = "flux-system";

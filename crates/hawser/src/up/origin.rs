@@ -61,7 +61,10 @@ impl Origin {
         if !preview.has(&origin.path) {
             bail!("{typed} has no directory {}", origin.path);
         }
-        let (survey, git) = (Survey::of(&*preview.tree, &origin.path), origin.git(state_dir.path().to_owned()));
+        let (survey, git) = (
+            Survey::of(&*preview.tree, &origin.path),
+            origin.git(state_dir.path().to_owned()),
+        );
         let likely = match survey.names(&|url| git.is_working_tree(url)) {
             true => Vec::new(),
             false => survey.likely_urls(),
@@ -69,7 +72,8 @@ impl Origin {
         let is_own = |url: &str| git.is_working_tree(url) || likely.iter().any(|it| it == url);
         origin.roots = survey.roots(preview.objects.as_deref(), &is_own)?;
         if let Place::Directory(tree) = &mut origin.place {
-            tree.urls.extend(preview.own_url().into_iter().chain(likely.clone()));
+            tree.urls
+                .extend(preview.own_url().into_iter().chain(likely.clone()));
         }
         origin.likely_urls = likely;
         Ok(origin)
@@ -82,7 +86,9 @@ impl Origin {
         {
             let git = self.git(state_dir.to_owned());
             let survey = Survey::of(&*preview.tree, &self.path);
-            let roots = survey.roots(preview.objects.as_deref(), &|url| !git.needs_credentials(url))?;
+            let roots = survey.roots(preview.objects.as_deref(), &|url| {
+                !git.needs_credentials(url)
+            })?;
             self.roots = roots;
         }
         Ok(())
@@ -239,10 +245,7 @@ impl Origin {
         if let Place::Remote { branch, .. } = &self.place {
             request.reference.branch = Some(branch.clone());
         }
-        let tree = self
-            .git(state_dir.to_owned()).fetch(request)
-            .await?
-            .tree;
+        let tree = self.git(state_dir.to_owned()).fetch(request).await?.tree;
         let recipe = Recipe {
             path: self.path.clone(),
             ..Recipe::default()
@@ -342,7 +345,7 @@ fn is_root(object: &Value, group: &str, kind: &str) -> bool {
 }
 
 /// The URL in a spelling that a GitRepository accepts, without the credentials of an HTTP one.
-fn public_url(typed: &str) -> String {
+pub fn public_url(typed: &str) -> String {
     let Some((scheme, rest)) = typed.split_once("://") else {
         return format!("ssh://{}", typed.replacen(':', "/", 1));
     };

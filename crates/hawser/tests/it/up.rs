@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -16,6 +18,7 @@ use crate::world::{DEADLINE, Kube, corpus, hawser};
 
 const QUICKSTART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/quickstart");
 const INFRASTRUCTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/infrastructure");
+const ARGO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/argo");
 
 /// A home directory, and whatever `up` is running in it.
 struct Laptop {
@@ -513,4 +516,78 @@ async fn the_infrastructure_example_feeds_a_release_waits_for_approval_and_leave
     });
     assert!(before.is_object() && laptop.get(&state).await["data"] == before);
     assert_eq!(databases(), ["south.db"]);
+}
+
+#[tokio::test]
+async fn the_argo_example_rolls_out_from_disk_follows_edits_and_stays_in_its_cluster() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counter = requests.clone();
+    // It stands for the example's made-up Git host, and for another cluster.
+    let elsewhere = testkit::http::Server::start(move |_| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        testkit::http::Response::new(503, "")
+    });
+    let repo = Repository::start();
+    repo.copy(ARGO, "examples/argo");
+    let path = |file: &str| repo.path().join("examples/argo").join(file);
+    for file in [
+        "root.yaml",
+        "apps/platform.yaml",
+        "apps/shop.yaml",
+        "apps/teams.yaml",
+    ]
+    .map(path)
+    {
+        let text = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(
+            file,
+            text.replace("https://git.example.com", &elsewhere.url()),
+        )
+        .unwrap();
+    }
+    repo.commit("Start");
+    let mut laptop = Laptop::new();
+    laptop.start(repo.path(), &["examples/argo"]);
+    laptop.until_printed("Everything is ready");
+    assert_has!(
+        laptop.output(),
+        "Starting from root.yaml",
+        "✓ Application/argocd/shop is ready",
+        "✓ Application/argocd/team-green is ready"
+    );
+    assert_has!(
+        laptop.run("tree"),
+        "ApplicationSet/argocd/teams",
+        "Deployment/shop/web"
+    );
+
+    repo.copy(path("teams/blue"), "examples/argo/teams/red");
+    laptop.until_printed("✓ Application/argocd/team-red is ready");
+    assert_eq!(
+        laptop.get("ConfigMap/red/team").await["data"]["channel"],
+        "#blue"
+    );
+    repo.remove("examples/argo/teams/red");
+    laptop.until_printed("ConfigMap/red/team deleted");
+    laptop.signal("INT");
+    assert_eq!(laptop.exit_code(), Some(0));
+
+    let edge = json!({
+        "metadata": {"labels": {api::argo::names::SECRET_TYPE: "cluster"}},
+        "stringData": {"name": "edge", "server": elsewhere.url()},
+    });
+    let edge = manifest::yaml::to_string(&object("Secret", "edge", edge));
+    let shop = std::fs::read_to_string(path("apps/shop.yaml")).unwrap();
+    let remote = shop
+        .replace("name: shop", "name: remote")
+        .replace("in-cluster", "edge");
+    std::fs::write(path("edge.yaml"), format!("{remote}---\n{edge}")).unwrap();
+    laptop.start(repo.path(), &["examples/argo", "--once"]);
+    assert_eq!(laptop.exit_code(), Some(1), "{}", laptop.output());
+    assert_has!(
+        laptop.output(),
+        "Starting from edge.yaml, root.yaml",
+        "another cluster, and --allow-external is not set"
+    );
+    assert_eq!(requests.load(Ordering::Relaxed), 0);
 }

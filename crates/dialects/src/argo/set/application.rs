@@ -1,5 +1,7 @@
 //! Makes one Application from a set's template and one set of parameters.
 
+use std::collections::BTreeMap;
+
 use api::argo::names::RESOURCES_FINALIZER;
 use api::argo::{ApplicationSetSpec, ApplicationSpec, Kustomize, Template};
 use serde::Deserialize;
@@ -20,7 +22,9 @@ pub fn template(of_set: &Template, of_generator: &Value) -> Value {
                     }
                 }
             }
-            (own, base) if [json!(null), json!(""), json!(false), json!(0), json!([])].contains(own) => {
+            (own, base)
+                if [json!(null), json!(""), json!(false), json!(0), json!([])].contains(own) =>
+            {
                 *own = base;
             }
             _ => {}
@@ -46,7 +50,9 @@ pub fn render(
     let mut made = (rendered.and_then(read)).map_err(|why| format!("spec.template: {why}"))?;
     let preserves = (set.sync_policy.as_ref()).is_some_and(|it| it.preserve_resources_on_deletion);
     if !preserves && !params.is_empty() && made.metadata.finalizers.is_empty() {
-        made.metadata.finalizers.push(RESOURCES_FINALIZER.to_owned());
+        made.metadata
+            .finalizers
+            .push(RESOURCES_FINALIZER.to_owned());
     }
     if let Some(text) = &set.template_patch {
         let patched = scope.text(text).and_then(|text| patched(&made, &text));
@@ -75,9 +81,11 @@ fn read(application: Value) -> Result<Template, String> {
             ("directory", source.directory.as_ref().map(|it| &it.unknown)),
         ]);
     }
-    let first = |(place, fields): (&str, Option<&std::collections::BTreeMap<_, _>>)| {
+    let first = |(place, fields): (&str, Option<&BTreeMap<String, Value>>)| {
         let name = fields?.keys().next()?;
-        Some(format!("this version of hawser does not support {place}.{name}"))
+        Some(format!(
+            "this version of hawser does not support {place}.{name}"
+        ))
     };
     match unknown.into_iter().find_map(first) {
         Some(why) => Err(why),

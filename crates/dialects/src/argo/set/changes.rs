@@ -1,11 +1,17 @@
 //! Works out the write, if any, that makes an Application what its set wants.
 
+use std::collections::BTreeSet;
+
 use api::argo::names::{API_VERSION, GROUP, REFRESH};
-use api::argo::{ApplicationSetSpec, IgnoreDifferences, PreservedFields, Template};
+use api::argo::{
+    ApplicationSetSpec, ApplicationSpec, IgnoreDifferences, PreservedFields, Template,
+    TemplateMetadata,
+};
 use manifest::{GroupKind, ObjectId};
 use serde_json::{Map, Value, json};
 
 use super::members::{Member, is_set};
+use super::settings;
 use crate::argo::config::Config;
 use crate::argo::ignore::Rules;
 
@@ -31,7 +37,11 @@ pub struct Changes {
 
 impl Changes {
     /// `metadata` is the set's.
-    pub fn new(metadata: &Value, spec: &ApplicationSetSpec) -> Result<Self, String> {
+    pub fn new(
+        metadata: &Value,
+        spec: &ApplicationSetSpec,
+        config: &Config,
+    ) -> Result<Self, String> {
         let ignored = spec.ignore_application_differences.iter();
         let ignored = Vec::from_iter(ignored.map(|it| IgnoreDifferences {
             group: GROUP.to_owned(),
@@ -49,7 +59,7 @@ impl Changes {
                 "name": metadata["name"], "uid": metadata["uid"],
                 "controller": true, "blockOwnerDeletion": true,
             }),
-            preserved: spec.preserved_fields.clone().unwrap_or_default(),
+            preserved: settings::preserved_fields(spec, config),
             ignored,
         })
     }
@@ -89,8 +99,8 @@ impl Changes {
         let is_kept = |it: &&String| KEPT_FINALIZERS.iter().any(|kept| it.starts_with(kept));
         (metadata.finalizers).extend(had.finalizers.iter().filter(is_kept).cloned());
 
-        let side = |metadata: &api::argo::TemplateMetadata, owners, spec| {
-            let finalizers = std::collections::BTreeSet::from_iter(&metadata.finalizers);
+        let side = |metadata: &TemplateMetadata, owners: &[Value], spec: &ApplicationSpec| {
+            let finalizers = BTreeSet::from_iter(&metadata.finalizers);
             json!({"spec": spec, "metadata": {
                 "labels": metadata.labels, "annotations": metadata.annotations,
                 "finalizers": finalizers, "ownerReferences": owners,
@@ -108,7 +118,8 @@ impl Changes {
             _ => Map::new(),
         };
         // A list is replaced whole, and these two have other writers.
-        let has_list = |it: &&mut Value| it["finalizers"].is_array() || it["ownerReferences"].is_array();
+        let has_list =
+            |it: &&mut Value| it["finalizers"].is_array() || it["ownerReferences"].is_array();
         if let Some(metadata) = patch.get_mut("metadata").filter(has_list) {
             metadata["resourceVersion"] = live.version.as_str().into();
         }
@@ -178,10 +189,34 @@ mod tests {
         let labels = |labels: Value| json!({"metadata": {"labels": labels}});
         let automated = json!({"spec": {"syncPolicy": {"automated": {}}}});
         let moved = json!({"spec": {"sources": [source("1"), source("9")]}});
+        let mut config = Config::default();
+        let key = "applicationsetcontroller.global.preserved.labels";
+        config.parameters.insert(key.to_owned(), "a, b".to_owned());
         for (case, set, edit, want) in [
-            ("steady", json!({}), json!({"spec": {"syncPolicy": {}}, "status": {"a": 1}}), json!({})),
-            ("labels", json!({}), labels(json!({"tier": "db", "x": "y"})), labels(json!({"tier": "web", "x": null}))),
-            ("preserved", json!({"preservedFields": {"labels": ["tier"]}}), labels(json!({"tier": "db"})), json!({})),
+            (
+                "preserved for all sets",
+                json!({}),
+                labels(json!({"b": "1"})),
+                json!({}),
+            ),
+            (
+                "steady",
+                json!({}),
+                json!({"spec": {"syncPolicy": {}}, "status": {"a": 1}}),
+                json!({}),
+            ),
+            (
+                "labels",
+                json!({}),
+                labels(json!({"tier": "db", "x": "y"})),
+                labels(json!({"tier": "web", "x": null})),
+            ),
+            (
+                "preserved",
+                json!({"preservedFields": {"labels": ["tier"]}}),
+                labels(json!({"tier": "db"})),
+                json!({}),
+            ),
             (
                 "what commands and hooks add",
                 json!({}),
@@ -194,23 +229,52 @@ mod tests {
                 json!({"metadata": {"finalizers": ["x"]}}),
                 json!({"metadata": {"finalizers": [], "resourceVersion": "7"}}),
             ),
-            ("a field", json!({}), automated.clone(), json!({"spec": {"syncPolicy": null}})),
-            ("ignored", ignoring(json!({"jsonPointers": ["/spec/syncPolicy/automated"]})), automated.clone(), json!({})),
+            (
+                "a field",
+                json!({}),
+                automated.clone(),
+                json!({"spec": {"syncPolicy": null}}),
+            ),
+            (
+                "ignored",
+                ignoring(json!({"jsonPointers": ["/spec/syncPolicy/automated"]})),
+                automated.clone(),
+                json!({}),
+            ),
             (
                 "ignored for another",
                 ignoring(json!({"name": "b", "jsonPointers": ["/spec/syncPolicy"]})),
                 automated,
                 json!({"spec": {"syncPolicy": null}}),
             ),
-            ("a list", json!({}), moved.clone(), json!({"spec": {"sources": wanted["spec"]["sources"]}})),
-            ("by jq", ignoring(json!({"jqPathExpressions": [".spec.sources[].targetRevision"]})), moved, json!({})),
+            (
+                "a list",
+                json!({}),
+                moved.clone(),
+                json!({"spec": {"sources": wanted["spec"]["sources"]}}),
+            ),
+            (
+                "by jq",
+                ignoring(json!({"jqPathExpressions": [".spec.sources[].targetRevision"]})),
+                moved,
+                json!({}),
+            ),
         ] {
-            let changes = Changes::new(&json!({"name": "s", "uid": "1"}), &from_value(set).unwrap()).unwrap();
+            let changes = Changes::new(
+                &json!({"name": "s", "uid": "1"}),
+                &from_value(set).unwrap(),
+                &config,
+            )
+            .unwrap();
             let wanted = from_value(wanted.clone()).unwrap();
             let mut live = changes.creation(&wanted);
             live["metadata"]["resourceVersion"] = "7".into();
             merge(&mut live, &edit);
-            assert_eq!(json!(changes.update(&wanted, &Member::of(&live)).unwrap()), want, "{case}");
+            assert_eq!(
+                json!(changes.update(&wanted, &Member::of(&live)).unwrap()),
+                want,
+                "{case}"
+            );
         }
     }
 }

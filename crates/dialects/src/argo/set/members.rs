@@ -48,7 +48,9 @@ impl Member {
         let (metadata, status) = (&app["metadata"], &app["status"]);
         let own = |value: &Value| text(value).to_owned();
         let owners = Vec::from_iter(items(&metadata["ownerReferences"]).cloned());
-        let set = owners.iter().find(|it| it["controller"] == true && is_set(it));
+        let set = owners
+            .iter()
+            .find(|it| it["controller"] == true && is_set(it));
         let mut spec = ApplicationSpec::deserialize(&app["spec"]).unwrap_or_default();
         application::normalize(&mut spec);
         let sync = &status["sync"];

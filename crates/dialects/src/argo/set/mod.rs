@@ -9,22 +9,24 @@ mod generate;
 mod members;
 mod repositories;
 mod rollout;
+mod settings;
 mod status;
 mod template;
 mod worker;
 
 use std::sync::Arc;
 
-use api::argo::names::GROUP;
 use engine::Engine;
 use engine::cluster::Resource;
-use manifest::{GroupKind, ObjectId};
+pub(super) use generate::Selector;
+use manifest::ObjectId;
 use members::Members;
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::config::Config;
+use super::resource;
 use super::sources::Pool;
 use crate::follow::{Kind, follow};
 
@@ -57,11 +59,6 @@ pub fn start(
             shared.members.follow(engine.api(), &namespace),
         );
     }
-}
-
-fn resource(kind: &str) -> Resource {
-    let plural = format!("{}s", kind.to_lowercase());
-    Resource::namespaced(GroupKind::new(GROUP, kind), "v1alpha1", &plural)
 }
 
 struct Sets(Arc<Shared>);

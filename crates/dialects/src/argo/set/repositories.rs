@@ -78,7 +78,9 @@ impl Repositories for Leasing<'_> {
         let key = (url.to_owned(), revision.to_owned());
         if !leases.held.contains_key(&key) {
             if leases.held.len() == MAX_REPOSITORIES {
-                return Err(format!("the set reads more than {MAX_REPOSITORIES} repositories"));
+                return Err(format!(
+                    "the set reads more than {MAX_REPOSITORIES} repositories"
+                ));
             }
             let source = Source {
                 repo_url: url.to_owned(),
@@ -89,7 +91,14 @@ impl Repositories for Leasing<'_> {
             let lease = self.pool.lease(&source, project, self.config)?;
             let mut states = lease.state();
             let seen = states.borrow_and_update().clone();
-            (leases.held).insert(key.clone(), Held { lease, states, seen });
+            (leases.held).insert(
+                key.clone(),
+                Held {
+                    lease,
+                    states,
+                    seen,
+                },
+            );
         }
         match &leases.held[&key].seen {
             SourceState::Available(revision) => Ok(revision.tree.clone()),

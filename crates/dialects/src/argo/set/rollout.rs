@@ -36,10 +36,9 @@ impl<'a> Steps<'a> {
 
     /// The first that selects it. An Application in none is never synced.
     pub fn index_of(self, metadata: &TemplateMetadata) -> Option<usize> {
-        let holds = |it: &MatchExpression| match (metadata.labels.get(&it.key), &*it.operator) {
-            (Some(value), "In") => it.values.contains(value),
-            (Some(value), "NotIn") => !it.values.contains(value),
-            (value, operator) => value.is_none() && operator != "In",
+        let holds = |it: &MatchExpression| {
+            let value = metadata.labels.get(&it.key);
+            value.is_some_and(|value| it.values.contains(value)) == (it.operator == "In")
         };
         (self.0.iter()).position(|step| step.match_expressions.iter().all(holds))
     }
@@ -54,11 +53,18 @@ impl<'a> Steps<'a> {
         now: &str,
     ) -> Vec<RolloutStatus> {
         let before: HashMap<_, _> = before.iter().map(|it| (&it.application, it)).collect();
-        let step_of = |it: &Template| Some((it.metadata.name.clone(), self.index_of(&it.metadata)?));
+        let step_of =
+            |it: &Template| Some((it.metadata.name.clone(), self.index_of(&it.metadata)?));
         let step_of: HashMap<_, _> = wanted.iter().filter_map(step_of).collect();
         let is_settled = |name: &str| members[name].is_current && !outdated.contains(name);
         let mut entries = Vec::from_iter(members.iter().map(|(name, member)| {
-            let mut entry = observe(name, member, is_settled(name), before.get(name).copied(), now);
+            let mut entry = observe(
+                name,
+                member,
+                is_settled(name),
+                before.get(name).copied(),
+                now,
+            );
             entry.step = (step_of.get(name)).map_or("-1".to_owned(), |it| (it + 1).to_string());
             entry
         }));
@@ -69,27 +75,70 @@ impl<'a> Steps<'a> {
             let size = step_of.values().filter(|it| **it == index).count();
             let is_in_step = |it: &&mut RolloutStatus| step_of.get(&it.application) == Some(&index);
             let mut own = Vec::from_iter(entries.iter_mut().filter(is_in_step));
-            let busy = (own.iter().filter(|it| [PENDING, PROGRESSING].contains(&&*it.status))).count();
+            let busy = (own
+                .iter()
+                .filter(|it| [PENDING, PROGRESSING].contains(&&*it.status)))
+            .count();
             let is_ahead = |name: &str| {
-                revisions(&members[name])
-                    .any(|(source, at)| earlier.get(&source).is_some_and(|all| all.iter().any(|it| *it != at)))
+                revisions(&members[name]).any(|(source, at)| {
+                    earlier
+                        .get(&source)
+                        .is_some_and(|all| all.iter().any(|it| *it != at))
+                })
             };
             let may_go = |it: &&mut &mut RolloutStatus| {
                 it.status == WAITING && is_settled(&it.application) && !is_ahead(&it.application)
             };
             let room = most_at_once(step, size).saturating_sub(busy);
             for entry in own.iter_mut().filter(may_go).take(room) {
-                turn(entry, PENDING, "its turn has come, and a sync is asked for", now);
+                turn(
+                    entry,
+                    PENDING,
+                    "its turn has come, and a sync is asked for",
+                    now,
+                );
             }
             if own.iter().filter(|it| it.status == HEALTHY).count() < size {
                 break;
             }
-            for (source, at) in own.iter().flat_map(|it| revisions(&members[&it.application])) {
+            for (source, at) in own
+                .iter()
+                .flat_map(|it| revisions(&members[&it.application]))
+            {
                 earlier.entry(source).or_default().insert(at);
             }
         }
         entries
     }
+}
+
+/// A mistyped strategy must not pass for none, which would sync every Application at once.
+pub fn check(spec: &ApplicationSetSpec) -> Result<(), String> {
+    let strategy = spec.strategy.clone().unwrap_or_default();
+    let steps = strategy.rolling_sync.unwrap_or_default().steps;
+    let expressions = steps.iter().flat_map(|step| &step.match_expressions);
+    let operators = expressions.map(|it| ("an operator", &it.operator, ["In", "NotIn"]));
+    let choices = [
+        ("type", &strategy.type_, ["AllAtOnce", "RollingSync"]),
+        (
+            "deletionOrder",
+            &strategy.deletion_order,
+            ["AllAtOnce", "Reverse"],
+        ),
+    ];
+    let given = choices.into_iter().filter(|(_, word, _)| !word.is_empty());
+    for (field, word, [first, second]) in given.chain(operators) {
+        let is = |known: &str| match field {
+            "deletionOrder" => word.eq_ignore_ascii_case(known),
+            _ => word == known,
+        };
+        if !is(first) && !is(second) {
+            return Err(format!(
+                "spec.strategy: {field} is {word:?}, and must be {first} or {second}"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Each source's repository, chart and target, with the revision that it has come to.
@@ -109,15 +158,26 @@ fn observe(
     if before.is_none() || !is_settled || entry.target_revisions != member.revisions {
         name.clone_into(&mut entry.application);
         entry.target_revisions.clone_from(&member.revisions);
-        turn(&mut entry, WAITING, "it has changes that wait for its turn", now);
+        turn(
+            &mut entry,
+            WAITING,
+            "it has changes that wait for its turn",
+            now,
+        );
     }
     let is_synced = is_settled && member.sync == "Synced";
     let was_asked = entry.status == PENDING && member.answered == entry.last_transition_time;
-    let has_begun = was_asked || entry.status == PROGRESSING || (entry.status == WAITING && is_synced);
+    let has_begun =
+        was_asked || entry.status == PROGRESSING || (entry.status == WAITING && is_synced);
     if has_begun && is_synced && member.health == HEALTHY && !member.is_syncing {
         turn(&mut entry, HEALTHY, "it is synced and healthy", now);
     } else if has_begun {
-        turn(&mut entry, PROGRESSING, "it is not both synced and healthy yet", now);
+        turn(
+            &mut entry,
+            PROGRESSING,
+            "it is not both synced and healthy yet",
+            now,
+        );
     }
     entry
 }
@@ -202,11 +262,17 @@ mod tests {
     #[test]
     fn a_step_goes_only_when_those_before_it_are_healthy_at_the_same_commit() {
         let step = |stage, most| json!({"matchExpressions": [{"key": "stage", "operator": "In", "values": [stage]}], "maxUpdate": most});
-        let steps: Vec<_> = from_value(json!([step("dev", json!(null)), step("prod", json!("10%"))])).unwrap();
-        let wanted: Vec<Template> = Vec::from(["dev-1", "other-1", "prod-1", "prod-2"].map(|name| {
-            let metadata = json!({"name": name, "labels": {"stage": name[..name.len() - 2]}});
-            from_value(json!({"metadata": metadata, "spec": {"source": {"repoURL": "u"}}})).unwrap()
-        }));
+        let steps: Vec<_> = from_value(json!([
+            step("dev", json!(null)),
+            step("prod", json!("10%"))
+        ]))
+        .unwrap();
+        let wanted: Vec<Template> =
+            Vec::from(["dev-1", "other-1", "prod-1", "prod-2"].map(|name| {
+                let metadata = json!({"name": name, "labels": {"stage": name[..name.len() - 2]}});
+                from_value(json!({"metadata": metadata, "spec": {"source": {"repoURL": "u"}}}))
+                    .unwrap()
+            }));
         let mut entries: Vec<RolloutStatus> = Vec::new();
         // Each is at commit a or b, and Synced and healthy, Out of sync, Unhealthy, or has a new spec (?).
         for (time, (states, want)) in [
@@ -219,24 +285,52 @@ mod tests {
             ("bS bO bS bS", "Healthy Waiting Healthy Healthy"),
             ("b? bO b? bS", "Waiting Waiting Waiting Healthy"),
             ("bO bO bO bS", "Pending Waiting Waiting Healthy"),
-        ].into_iter().enumerate() {
+        ]
+        .into_iter()
+        .enumerate()
+        {
             let member = |(index, state): (usize, &str)| {
                 let asked = entries.get(index).filter(|_| !state.ends_with('O'));
                 let member = Member {
                     spec: wanted[index].spec.clone(),
                     revisions: vec![state[..1].to_owned()],
-                    sync: if state.ends_with('O') { "OutOfSync" } else { "Synced" }.to_owned(),
-                    health: if state.ends_with('U') { "Degraded" } else { HEALTHY }.to_owned(),
+                    sync: if state.ends_with('O') {
+                        "OutOfSync"
+                    } else {
+                        "Synced"
+                    }
+                    .to_owned(),
+                    health: if state.ends_with('U') {
+                        "Degraded"
+                    } else {
+                        HEALTHY
+                    }
+                    .to_owned(),
                     is_current: !state.ends_with('?'),
-                    answered: asked.map(|it| it.last_transition_time.clone()).unwrap_or_default(),
+                    answered: asked
+                        .map(|it| it.last_transition_time.clone())
+                        .unwrap_or_default(),
                     ..Member::default()
                 };
                 (wanted[index].metadata.name.clone(), Arc::new(member))
             };
             let members = states.split(' ').enumerate().map(member).collect();
-            entries = Steps(&steps).advance(&wanted, &members, &HashSet::new(), &entries, &time.to_string());
-            assert_eq!(Vec::from_iter(entries.iter().map(|it| &*it.status)).join(" "), want, "{states}");
+            entries = Steps(&steps).advance(
+                &wanted,
+                &members,
+                &HashSet::new(),
+                &entries,
+                &time.to_string(),
+            );
+            assert_eq!(
+                Vec::from_iter(entries.iter().map(|it| &*it.status)).join(" "),
+                want,
+                "{states}"
+            );
         }
-        assert_eq!((&*entries[1].step, step_under_way(&entries)), ("-1", Some(1)));
+        assert_eq!(
+            (&*entries[1].step, step_under_way(&entries)),
+            ("-1", Some(1))
+        );
     }
 }

@@ -36,7 +36,9 @@ impl Failure {
     /// The first, with a count of the others.
     pub fn summary(failures: Vec<Self>) -> Option<Self> {
         let more = failures.len().checked_sub(1)?;
-        let mut first = failures.into_iter().min_by(|a, b| a.message.cmp(&b.message))?;
+        let mut first = failures
+            .into_iter()
+            .min_by(|a, b| a.message.cmp(&b.message))?;
         if more > 0 {
             first.message += &format!(" (and {more} more)");
         }
@@ -65,25 +67,50 @@ pub fn status(
     };
     let (reason, message) = match failure {
         Some(failure) => (failure.reason, &*failure.message),
-        None => ("ApplicationSetUpToDate", "all Applications are as generated"),
+        None => (
+            "ApplicationSetUpToDate",
+            "all Applications are as generated",
+        ),
     };
     let is_well = failure.is_none();
     let mut conditions = vec![
         condition(ERROR, !is_well, reason, message),
         match [GENERATION_ERROR, RENDER_ERROR].contains(&reason) {
             true => condition("ParametersGenerated", false, ERROR, message),
-            false => condition("ParametersGenerated", true, "ParametersGenerated", "every generator has run"),
+            false => condition(
+                "ParametersGenerated",
+                true,
+                "ParametersGenerated",
+                "every generator has run",
+            ),
         },
-        condition("ResourcesUpToDate", is_well, if is_well { reason } else { ERROR }, message),
+        condition(
+            "ResourcesUpToDate",
+            is_well,
+            if is_well { reason } else { ERROR },
+            message,
+        ),
     ];
-    let mut health = json!({"status": if is_well { "Healthy" } else { "Degraded" }, "message": message});
+    let mut health =
+        json!({"status": if is_well { "Healthy" } else { "Degraded" }, "message": message});
     if let Some(entries) = &rollout {
         let step = rollout::step_under_way(entries);
         let (reason, message) = match step {
-            Some(step) => ("ApplicationSetModified", format!("step {step} is rolling out")),
-            None => ("ApplicationSetRolloutComplete", "the rollout is complete".to_owned()),
+            Some(step) => (
+                "ApplicationSetModified",
+                format!("step {step} is rolling out"),
+            ),
+            None => (
+                "ApplicationSetRolloutComplete",
+                "the rollout is complete".to_owned(),
+            ),
         };
-        conditions.push(condition("RolloutProgressing", step.is_some(), reason, &message));
+        conditions.push(condition(
+            "RolloutProgressing",
+            step.is_some(),
+            reason,
+            &message,
+        ));
         if is_well && step.is_some() {
             health = json!({"status": "Progressing", "message": message});
         }

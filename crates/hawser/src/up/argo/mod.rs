@@ -1,12 +1,10 @@
 //! What `up` does for a repository that is written for Argo CD.
 
-mod peer;
 mod survey;
 
 use anyhow::{Context, Result, bail};
 use api::argo::names::{API_VERSION, LOCAL_SERVER};
 use engine::cluster::Api;
-pub use peer::screen;
 use serde_json::{Value, json};
 pub use survey::{Entrance, Roots, Survey};
 
@@ -20,7 +18,9 @@ const NAME: &str = "hawser-up";
 /// Does what `kubectl apply` of the roots would, but goes on following them.
 pub async fn install(api: &Api, origin: &Origin, roots: &Roots, namespace: &str) -> Result<()> {
     ensure_namespace(api, namespace).await?;
-    let path = |plural: &str, name: &str| format!("/apis/{API_VERSION}/namespaces/{namespace}/{plural}/{name}");
+    let path = |plural: &str, name: &str| {
+        format!("/apis/{API_VERSION}/namespaces/{namespace}/{plural}/{name}")
+    };
     let object = |kind: &str, spec: Value| {
         let metadata = json!({"name": NAME, "labels": {MADE_FOR: origin.fingerprint()}});
         json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec})
@@ -31,7 +31,12 @@ pub async fn install(api: &Api, origin: &Origin, roots: &Roots, namespace: &str)
         "destinations": [{"server": LOCAL_SERVER, "namespace": "*"}],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
     });
-    apply(api, &path("appprojects", NAME), &object("AppProject", project)).await?;
+    apply(
+        api,
+        &path("appprojects", NAME),
+        &object("AppProject", project),
+    )
+    .await?;
 
     let own_path = path("applications", NAME);
     match source(origin, &roots.entrance) {
@@ -58,7 +63,10 @@ pub async fn install(api: &Api, origin: &Origin, roots: &Roots, namespace: &str)
         let path = path("applications", name);
         let live = api.get(&path).await?.unwrap_or_default();
         // Once it finds its own file, its fields are its own.
-        if ["source", "sources"].iter().any(|it| live["spec"][it] != root["spec"][it]) {
+        if ["source", "sources"]
+            .iter()
+            .any(|it| live["spec"][it] != root["spec"][it])
+        {
             let mut root = root.clone();
             root["metadata"]["namespace"] = namespace.into();
             apply(api, &path, &root).await?;
@@ -71,18 +79,28 @@ fn source(origin: &Origin, entrance: &Entrance) -> Option<Value> {
     let (path, directory) = match entrance {
         Entrance::Files(files) if files.is_empty() => return None,
         Entrance::Files(files) => {
-            let escape = |c| r"\*?[]{},".contains(c).then_some('\\').into_iter().chain([c]);
+            let escape = |c| {
+                r"\*?[]{},"
+                    .contains(c)
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([c])
+            };
             let patterns = files.iter().map(|file| {
                 let below = file[origin.path.len()..].trim_start_matches('/');
                 String::from_iter(below.chars().flat_map(escape))
             });
             let include = format!("{{{}}}", Vec::from_iter(patterns).join(","));
-            (&origin.path, Some(json!({"recurse": true, "include": include})))
+            (
+                &origin.path,
+                Some(json!({"recurse": true, "include": include})),
+            )
         }
         Entrance::Tool(directory) => (directory, None),
     };
     let path = if path.is_empty() { "." } else { path };
-    let mut source = json!({"repoURL": origin.url(), "path": path, "targetRevision": origin.branch()});
+    let mut source =
+        json!({"repoURL": origin.url(), "path": path, "targetRevision": origin.branch()});
     if let Some(directory) = directory {
         source["directory"] = directory;
     }
@@ -93,9 +111,16 @@ fn source(origin: &Origin, entrance: &Entrance) -> Option<Value> {
 pub async fn refuse_if_in_use(api: &Api, origin: &Origin) -> Result<()> {
     let list = async |what: &str| {
         let list = api.get(&format!("/apis/{API_VERSION}/{what}")).await;
-        anyhow::Ok(list.context("cannot reach the cluster")?.unwrap_or_default())
+        anyhow::Ok(
+            list.context("cannot reach the cluster")?
+                .unwrap_or_default(),
+        )
     };
-    let ours = list(&format!("appprojects?labelSelector={MADE_FOR}%3D{}", origin.fingerprint())).await?;
+    let ours = list(&format!(
+        "appprojects?labelSelector={MADE_FOR}%3D{}",
+        origin.fingerprint()
+    ))
+    .await?;
     for plural in ["applications", "applicationsets"] {
         let any = list(&format!("{plural}?limit=1")).await?;
         if items(&ours["items"]).count() < items(&any["items"]).count() {

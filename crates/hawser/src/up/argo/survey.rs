@@ -13,7 +13,12 @@ use serde_json::Value;
 
 use crate::objects::items;
 
-const TOOL_FILES: [&str; 4] = ["Chart.yaml", "kustomization.yaml", "kustomization.yml", "Kustomization"];
+const TOOL_FILES: [&str; 4] = [
+    "Chart.yaml",
+    "kustomization.yaml",
+    "kustomization.yml",
+    "Kustomization",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Roots {
@@ -69,7 +74,9 @@ impl<'a> Survey<'a> {
             let tool = tool.or_else(|| survey.is_tool(&directory).then(|| directory.clone()));
             for (name, entry) in tree.list(&directory).unwrap_or_default() {
                 let path = tree::join(&directory, &name).unwrap_or_default();
-                let is_manifest = [".yaml", ".yml", ".json"].iter().any(|it| name.ends_with(it));
+                let is_manifest = [".yaml", ".yml", ".json"]
+                    .iter()
+                    .any(|it| name.ends_with(it));
                 match entry {
                     Entry::Directory => pending.push((path, tool.clone())),
                     Entry::File if is_manifest => survey.read(path, &tool),
@@ -81,11 +88,14 @@ impl<'a> Survey<'a> {
     }
 
     fn is_tool(&self, directory: &str) -> bool {
-        TOOL_FILES.iter().any(|name| self.has(&format!("{directory}/{name}")))
+        TOOL_FILES
+            .iter()
+            .any(|name| self.has(&format!("{directory}/{name}")))
     }
 
     fn has(&self, path: &str) -> bool {
-        tree::join("", path).is_some_and(|path| matches!(tree::resolve(self.tree, &path), Ok(Some(_))))
+        tree::join("", path)
+            .is_some_and(|path| matches!(tree::resolve(self.tree, &path), Ok(Some(_))))
     }
 
     fn read(&mut self, path: String, tool: &Option<String>) {
@@ -98,12 +108,20 @@ impl<'a> Survey<'a> {
         let objects = manifest::yaml::load_json_leniently(&bytes, &path).unwrap_or_default();
         let objects = Vec::from_iter(objects.into_iter().map(|it| it.value).filter(is_argo_s));
         // A file that does not parse is a root all the same, so that its fault is shown.
-        let names_kind = |line: &str| ["kind: Application", "kind: ApplicationSet"].contains(&line.trim_end());
+        let names_kind =
+            |line: &str| ["kind: Application", "kind: ApplicationSet"].contains(&line.trim_end());
         let has_application = objects.iter().any(is_application)
             || (text.contains("apiVersion: argoproj.io/") && text.lines().any(names_kind));
         if has_application || !objects.is_empty() {
             let tool = tool.clone();
-            self.files.insert(path, File { objects, tool, has_application });
+            self.files.insert(
+                path,
+                File {
+                    objects,
+                    tool,
+                    has_application,
+                },
+            );
         }
     }
 
@@ -119,7 +137,10 @@ impl<'a> Survey<'a> {
     /// The URLs most of whose paths are in this tree, as in a fork or an unpacked archive.
     pub fn likely_urls(&self) -> Vec<String> {
         let mut votes: BTreeMap<&str, i64> = BTreeMap::new();
-        for claim in self.claims().filter(|it| !it.directory.is_empty() && !it.url.contains("{{")) {
+        for claim in self
+            .claims()
+            .filter(|it| !it.directory.is_empty() && !it.url.contains("{{"))
+        {
             *votes.entry(claim.url).or_default() += if self.has(&claim.directory) { 1 } else { -1 };
         }
         votes.retain(|_, sum| *sum > 0);
@@ -132,9 +153,14 @@ impl<'a> Survey<'a> {
 
     /// `None` for a repository that Flux's way of starting suits. `built` is what the directory
     /// builds to as a kustomization.
-    pub fn roots(&self, built: Option<&[Object]>, is_own: &dyn Fn(&str) -> bool) -> Result<Option<Roots>> {
+    pub fn roots(
+        &self,
+        built: Option<&[Object]>,
+        is_own: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Roots>> {
         let built = Vec::from_iter(built.into_iter().flatten().map(|it| &it.value));
-        let is_flux_s = |it: &&Value| ObjectId::of(it).is_some_and(|id| &*id.kind.group == KUSTOMIZE_GROUP);
+        let is_flux_s =
+            |it: &&Value| ObjectId::of(it).is_some_and(|id| &*id.kind.group == KUSTOMIZE_GROUP);
         if self.has_flux_units || built.iter().any(is_flux_s) {
             return Ok(None);
         }
@@ -144,8 +170,11 @@ impl<'a> Survey<'a> {
             if applications.is_empty() && !(is_chart && self.has_applications()) {
                 return Ok(None);
             }
-            let reads_scope = |it: Claim| it.is_exact && it.directory == self.scope && is_own(it.url);
-            let own = applications.iter().find(|it| claims(it).into_iter().any(reads_scope));
+            let reads_scope =
+                |it: Claim| it.is_exact && it.directory == self.scope && is_own(it.url);
+            let own = applications
+                .iter()
+                .find(|it| claims(it).into_iter().any(reads_scope));
             let entrance = match own {
                 Some(_) => Entrance::Files(Vec::new()),
                 None => Entrance::Tool(self.scope.to_owned()),
@@ -166,11 +195,16 @@ impl<'a> Survey<'a> {
                 readers.extend(own.map(|claim| (path, object, claim)));
             }
         }
-        let (mut files, mut selves, mut tools, mut all) = (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
+        let (mut files, mut selves, mut tools, mut all) =
+            (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
         for (path, file) in &self.files {
-            let readers = readers.iter().filter(|(.., claim)| self.delivers(claim, path));
+            let readers = readers
+                .iter()
+                .filter(|(.., claim)| self.delivers(claim, path));
             let (own, others): (Vec<_>, Vec<_>) = readers.partition(|(at, ..)| *at == path);
-            let own = own.into_iter().find(|(_, object, _)| object["kind"] == "Application");
+            let own = own
+                .into_iter()
+                .find(|(_, object, _)| object["kind"] == "Application");
             match (&file.tool, own) {
                 _ if !others.is_empty() => {}
                 (Some(tool), _) => tools.extend(file.has_application.then_some(tool.as_str())),
@@ -185,7 +219,9 @@ impl<'a> Survey<'a> {
         }
         let advice = "pass --path with the directory to start from";
         let mut ids = BTreeSet::new();
-        if let Some(twice) = (all.iter().filter_map(|it| ObjectId::of(it))).find(|id| !ids.insert(id.clone())) {
+        if let Some(twice) =
+            (all.iter().filter_map(|it| ObjectId::of(it))).find(|id| !ids.insert(id.clone()))
+        {
             bail!("several files that nothing delivers define {twice}; {advice}");
         }
         if !selves.is_empty() || files.iter().any(|path| self.files[path].has_application) {
@@ -219,9 +255,18 @@ impl<'a> Survey<'a> {
 }
 
 impl Roots {
-    fn new<'a>(entrance: Entrance, selves: impl IntoIterator<Item = &'a Value>, all: &[&Value]) -> Self {
-        let namespaces = all.iter().filter_map(|it| it["metadata"]["namespace"].as_str());
-        let is_plain = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    fn new<'a>(
+        entrance: Entrance,
+        selves: impl IntoIterator<Item = &'a Value>,
+        all: &[&Value],
+    ) -> Self {
+        let namespaces = all
+            .iter()
+            .filter_map(|it| it["metadata"]["namespace"].as_str());
+        let is_plain = |name: &str| {
+            name.bytes()
+                .all(|it| it.is_ascii_alphanumeric() || it == b'-')
+        };
         let namespace = match Vec::from_iter(BTreeSet::from_iter(namespaces))[..] {
             [only] if is_plain(only) => Some(only.to_owned()),
             _ => None,
@@ -241,7 +286,12 @@ impl fmt::Display for Roots {
             Entrance::Files(files) => files.clone(),
             Entrance::Tool(directory) => vec![format!("./{directory}")],
         };
-        let name = |it: &Value| format!("the Application {}", it["metadata"]["name"].as_str().unwrap_or_default());
+        let name = |it: &Value| {
+            format!(
+                "the Application {}",
+                it["metadata"]["name"].as_str().unwrap_or_default()
+            )
+        };
         names.splice(..0, self.self_delivering.iter().map(name));
         f.write_str(&names[..names.len().min(SHOWN)].join(", "))?;
         match names.len().saturating_sub(SHOWN) {
@@ -252,18 +302,23 @@ impl fmt::Display for Roots {
 }
 
 fn is_application(object: &Value) -> bool {
-    ObjectId::of(object).is_some_and(|id| ["Application", "ApplicationSet"].iter().any(|it| id.kind.is(GROUP, it)))
+    ObjectId::of(object).is_some_and(|id| {
+        ["Application", "ApplicationSet"]
+            .iter()
+            .any(|it| id.kind.is(GROUP, it))
+    })
 }
 
 fn is_argo_s(object: &Value) -> bool {
-    let is_setting = |id: ObjectId| id.kind.is(GROUP, "AppProject") || (id.kind.is("", "ConfigMap") && &*id.name == "argocd-cm");
+    let is_setting = |id: ObjectId| {
+        id.kind.is(GROUP, "AppProject") || (id.kind.is("", "ConfigMap") && &*id.name == "argocd-cm")
+    };
     is_application(object)
         || ObjectId::of(object).is_some_and(is_setting)
         || object["metadata"]["labels"][SECRET_TYPE].is_string()
 }
 
 fn claims(object: &Value) -> Vec<Claim<'_>> {
-    
     let spec = match object["kind"] == "ApplicationSet" {
         true => &object["spec"]["template"]["spec"],
         false => &object["spec"],
@@ -275,7 +330,11 @@ fn claims(object: &Value) -> Vec<Claim<'_>> {
         let git = &generator["git"];
         let included = items(&git["directories"]).filter(|it| it["exclude"] != true);
         paths.extend(included.map(|it| (git, &it["path"])));
-        generators.extend(["matrix", "merge"].into_iter().flat_map(|it| items(&generator[it]["generators"])));
+        generators.extend(
+            ["matrix", "merge"]
+                .into_iter()
+                .flat_map(|it| items(&generator[it]["generators"])),
+        );
     }
     let claims = paths.into_iter().filter_map(|(holder, path)| {
         let path = path.as_str()?;
@@ -315,24 +374,96 @@ mod tests {
         let template = text("apiVersion: argoproj.io/v1alpha1\nkind: Application\n{{ if }}");
         for (case, files, want) in [
             ("no Argo", vec![("a.yaml", text("kind: ConfigMap"))], "none"),
-            ("Flux", vec![("a.yaml", web.clone()), ("b.yaml", text("apiVersion: kustomize.toolkit.fluxcd.io/v1"))], "none"),
-            ("app of apps", vec![("root.yaml", own("root", "./apps/")), ("apps/web.yaml", web.clone())], "root.yaml"),
-            ("too deep", vec![("root.yaml", own("root", "apps")), ("apps/a/web.yaml", web.clone())], "apps/a/web.yaml, root.yaml"),
-            ("elsewhere", vec![("root.yaml", app("root", "other", "apps", json!({}))), ("apps/web.yaml", web.clone())], "apps/web.yaml, root.yaml"),
-            ("itself", vec![("apps/root.yaml", own("root", "apps")), ("apps/web.yaml", web.clone())], "the Application root"),
             (
-                "excluded",
-                vec![("root.yaml", app("root", "own", ".", json!({"recurse": true, "exclude": "root*"}))), ("a/web.yaml", web.clone())],
+                "Flux",
+                vec![
+                    ("a.yaml", web.clone()),
+                    ("b.yaml", text("apiVersion: kustomize.toolkit.fluxcd.io/v1")),
+                ],
+                "none",
+            ),
+            (
+                "app of apps",
+                vec![
+                    ("root.yaml", own("root", "./apps/")),
+                    ("apps/web.yaml", web.clone()),
+                ],
                 "root.yaml",
             ),
-            ("a set", vec![("set.yaml", set.to_string()), ("teams/a/web.yaml", web.clone())], "set.yaml"),
-            ("a chart", vec![("apps/Chart.yaml", text("")), ("apps/templates/a.yaml", template)], "./apps"),
-            ("two clusters", vec![("dev/a.yaml", web.clone()), ("prod/a.yaml", web.clone())], "several files that nothing delivers define Application/web; pass --path"),
-            ("a circle", vec![("a/a.yaml", own("a", "b")), ("b/b.yaml", own("b", "a"))], "every Application here is delivered by another"),
+            (
+                "too deep",
+                vec![
+                    ("root.yaml", own("root", "apps")),
+                    ("apps/a/web.yaml", web.clone()),
+                ],
+                "apps/a/web.yaml, root.yaml",
+            ),
+            (
+                "elsewhere",
+                vec![
+                    ("root.yaml", app("root", "other", "apps", json!({}))),
+                    ("apps/web.yaml", web.clone()),
+                ],
+                "apps/web.yaml, root.yaml",
+            ),
+            (
+                "itself",
+                vec![
+                    ("apps/root.yaml", own("root", "apps")),
+                    ("apps/web.yaml", web.clone()),
+                ],
+                "the Application root",
+            ),
+            (
+                "excluded",
+                vec![
+                    (
+                        "root.yaml",
+                        app(
+                            "root",
+                            "own",
+                            ".",
+                            json!({"recurse": true, "exclude": "root*"}),
+                        ),
+                    ),
+                    ("a/web.yaml", web.clone()),
+                ],
+                "root.yaml",
+            ),
+            (
+                "a set",
+                vec![
+                    ("set.yaml", set.to_string()),
+                    ("teams/a/web.yaml", web.clone()),
+                ],
+                "set.yaml",
+            ),
+            (
+                "a chart",
+                vec![
+                    ("apps/Chart.yaml", text("")),
+                    ("apps/templates/a.yaml", template),
+                ],
+                "./apps",
+            ),
+            (
+                "two clusters",
+                vec![("dev/a.yaml", web.clone()), ("prod/a.yaml", web.clone())],
+                "several files that nothing delivers define Application/web; pass --path",
+            ),
+            (
+                "a circle",
+                vec![("a/a.yaml", own("a", "b")), ("b/b.yaml", own("b", "a"))],
+                "every Application here is delivered by another",
+            ),
         ] {
             let tree = MemoryTree::from_files(files.iter().map(|(path, text)| (*path, &**text)));
             match Survey::of(&tree, "").roots(None, &|url| url == "own") {
-                Ok(roots) => assert_eq!(roots.map_or(text("none"), |it| it.to_string()), want, "{case}"),
+                Ok(roots) => assert_eq!(
+                    roots.map_or(text("none"), |it| it.to_string()),
+                    want,
+                    "{case}"
+                ),
                 Err(error) => assert!(error.to_string().starts_with(want), "{case}: {error}"),
             }
         }

@@ -63,6 +63,15 @@ cases:
     generators: [{git: {repoURL: u, revision: HEAD, pathParamPrefix: p, files: [{path: "apps/*/app.yaml"}, {path: ./top.yaml}, {path: apps/My_Shop, exclude: true}]}}]
     says: "{{p.path}} {{p.path.filename}} {{p.path[0]}} {{replicas}}"
     want: ["apps/.hidden app.yaml apps 5", "apps/web app.yaml apps 2", "apps/web/deep app.yaml apps 3", "apps/web/deep app.yaml apps 4", ". top.yaml . 6"]
+  - name: files, with the new globbing
+    parameters: {applicationsetcontroller.enable.new.git.file.globbing: "true"}
+    generators: [{git: {repoURL: u, revision: HEAD, files: [{path: "apps/{web,x}/*.yaml"}, {path: "**/top.yaml"}, {path: stages}]}}]
+    says: "{{replicas}}"
+    want: ["2", "6"]
+  - name: classes and braces in directories
+    generators: [{git: {repoURL: u, revision: HEAD, directories: [{path: "[^ab]*"}, {path: "[!b]*"}, {path: "{apps,x}"}]}}]
+    says: "{{path}}"
+    want: [broken, stages]
   - name: a file is flattened
     generators: [{git: {repoURL: u, revision: HEAD, files: [{path: apps/web/app.yaml}]}}]
     says: "{{big}} {{db.hosts.1}} {{none}} {{db}}"
@@ -190,20 +199,24 @@ cases:
     error: "spec.templatePatch: invalid type"
   # Argo CD would run these.
   - name: a generator that we lack
-    ours: true
     generators: [{matrix: {generators: [{list: {elements: []}}, {pullRequest: {}}]}}]
     error: does not support the generator pullRequest
   - name: a mistyped field
-    ours: true
     generators: [{clusters: {selectors: {}}}]
     error: unknown field `selectors`
   - name: a patch with a field that we lack
-    ours: true
     generators: [{clusters: {}}]
     spec: {templatePatch: "spec: {novelty: 1}"}
     error: does not support spec.novelty
+  - name: a mistyped strategy
+    generators: [{clusters: {}}]
+    spec: {strategy: {type: Rolling}}
+    error: must be AllAtOnce or RollingSync
+  - name: a dry run of all sets
+    parameters: {applicationsetcontroller.dryrun: "true"}
+    generators: [{clusters: {}}]
+    error: does not support applicationsetcontroller.dryrun
   - name: too many
-    ours: true
     go: true
     generators:
       - matrix:

@@ -30,11 +30,10 @@ impl Clusters {
         self.selector.check(true)?;
         let secrets = run.config.secrets.values();
         let chosen = secrets.filter(|it| it.kind == "cluster" && self.selector.matches(&it.labels));
-        let chosen = BTreeMap::from_iter(chosen.map(|secret| (text(secret, "name"), secret)));
+        let chosen = BTreeMap::from_iter(chosen.map(|secret| (secret.get("name"), secret)));
         let mut all = Vec::from_iter(chosen.values().map(|secret| of_secret(secret, run)));
         // Without a Secret, the local cluster has no labels to be selected by.
-        if self.selector.is_empty() && !chosen.values().any(|it| text(it, "server") == LOCAL_SERVER)
-        {
+        if self.selector.is_empty() && !chosen.values().any(|it| it.get("server") == LOCAL_SERVER) {
             all.push(identity(LOCAL_NAME, LOCAL_SERVER, ""));
         }
         for params in &mut all {
@@ -45,10 +44,6 @@ impl Clusters {
             false => all,
         })
     }
-}
-
-fn text<'a>(secret: &'a Entry, key: &str) -> &'a str {
-    secret.data.get(key).map_or("", String::as_str)
 }
 
 fn identity(name: &str, server: &str, project: &str) -> Params {
@@ -63,9 +58,12 @@ fn identity(name: &str, server: &str, project: &str) -> Params {
 }
 
 fn of_secret(secret: &Entry, run: &Run) -> Params {
-    let [name, server, project] = ["name", "server", "project"].map(|key| text(secret, key));
+    let [name, server, project] = ["name", "server", "project"].map(|key| secret.get(key));
     let mut metadata = json!({});
-    for (field, pairs) in [("labels", &secret.labels), ("annotations", &secret.annotations)] {
+    for (field, pairs) in [
+        ("labels", &secret.labels),
+        ("annotations", &secret.annotations),
+    ] {
         for (key, value) in pairs.iter().filter(|(key, _)| *key != LAST_APPLIED) {
             metadata[field][key] = Value::from(&**value);
         }

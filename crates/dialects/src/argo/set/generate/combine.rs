@@ -43,7 +43,10 @@ fn child(
 impl Matrix {
     pub fn generate(&self, run: &Run, depth: usize) -> Result<Vec<Params>, String> {
         let [first, second] = &self.generators[..] else {
-            return Err(format!("it needs 2 generators, not {}", self.generators.len()));
+            return Err(format!(
+                "it needs 2 generators, not {}",
+                self.generators.len()
+            ));
         };
         // One that we lack is named even while the first gives nothing.
         kinds(second).map_err(|why| format!("generators[1]: {why}"))?;
@@ -110,7 +113,9 @@ impl Merge {
             let mut key = Value::from_iter(pairs);
             key.sort_all_objects();
             if places.insert(key.to_string(), index).is_some() {
-                return Err(format!("two sets of parameters have the same mergeKeys, {key}"));
+                return Err(format!(
+                    "two sets of parameters have the same mergeKeys, {key}"
+                ));
             }
         }
         Ok(places)
@@ -143,5 +148,8 @@ fn map_fields(
     let Value::Object(fields) = object else {
         return Ok(object.clone());
     };
-    (fields.iter().map(|(key, value)| Ok((key, change(key, value)?)))).collect()
+    (fields
+        .iter()
+        .map(|(key, value)| Ok((key, change(key, value)?))))
+    .collect()
 }

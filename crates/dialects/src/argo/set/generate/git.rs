@@ -5,14 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gix::glob::wildmatch::Mode;
 use manifest::Tree;
 use manifest::tree::{self, Entry};
+use render::argo::Glob;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Params, Run, objects};
+use crate::argo::set::settings;
 use crate::argo::set::template::{normalize, read_yaml};
 
 #[derive(Default, Deserialize)]
@@ -54,14 +55,16 @@ impl Git {
         let listing = self.listing(run)?;
         let mut all = Vec::new();
         if !self.directories.is_empty() {
-            for directory in chosen(&listing.directories, &self.directories, fits_directory) {
+            for directory in chosen(&listing.directories, &self.directories, as_go_does)? {
                 all.push(self.params(run, Params::new(), directory, None)?);
             }
             return Ok(all);
         }
-        let patterns = self.files.iter().map(Pattern::for_git);
-        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-        for file in chosen(&listing.files, &patterns, fits_file) {
+        let compile: Compile = match settings::globs_as_a_shell(run.config) {
+            true => as_a_shell_does,
+            false => as_git_does,
+        };
+        for file in chosen(&listing.files, &self.files, compile)? {
             let (directory, name) = file.rsplit_once('/').unwrap_or((".", file));
             let objects = match listing.read(file)? {
                 Value::Null => vec![Params::new()],
@@ -101,7 +104,10 @@ impl Git {
             run.add(&mut params, &key, value);
         }
         let mut path = json!({});
-        for (key, name) in [("basename", directory.rsplit('/').next()), ("filename", file)] {
+        for (key, name) in [
+            ("basename", directory.rsplit('/').next()),
+            ("filename", file),
+        ] {
             if let Some(name) = name {
                 path[key] = name.into();
                 path[format!("{key}Normalized")] = normalize(name).into();
@@ -130,49 +136,56 @@ impl Git {
     }
 }
 
-impl Pattern {
-    fn for_git(&self) -> Result<Self, String> {
-        let path = tree::join("", &self.path).filter(|_| !self.path.starts_with(['/', ':']));
-        let why = || format!("{:?} is no pattern of paths in the repository", self.path);
-        Ok(Self {
-            path: path.ok_or_else(why)?,
-            exclude: self.exclude,
-        })
-    }
-}
+type Compile = fn(&str) -> Result<Glob, String>;
 
 /// An exclusion wins wherever it stands.
 fn chosen<'a>(
     paths: &'a [String],
-    patterns: &'a [Pattern],
-    fits: fn(&str, &str) -> bool,
-) -> impl Iterator<Item = &'a String> {
-    paths.iter().filter(move |path| {
-        let mut fitting = (patterns.iter().filter(|it| fits(&it.path, path))).peekable();
-        fitting.peek().is_some() && fitting.all(|it| !it.exclude)
-    })
+    patterns: &[Pattern],
+    compile: Compile,
+) -> Result<Vec<&'a String>, String> {
+    let compiled = patterns
+        .iter()
+        .map(|it| Ok((compile(&it.path)?, it.exclude)));
+    let compiled: Vec<(Glob, bool)> = compiled.collect::<Result<_, String>>()?;
+    let is_chosen = |path: &&String| {
+        let mut fitting = (compiled.iter().filter(|(glob, _)| glob.matches(path))).peekable();
+        fitting.peek().is_some() && fitting.all(|(_, excludes)| !excludes)
+    };
+    Ok(paths.iter().filter(is_chosen).collect())
 }
 
-/// As Go's `path.Match`: nothing crosses a `/`, and only `^` negates a class.
-fn fits_directory(pattern: &str, path: &str) -> bool {
-    let mut names = path.split('/');
-    let mut fits_next = |part: &str| {
-        let fits = |name| wildmatch(&part.replace("[!", "[\\!"), name);
-        names.next().is_some_and(fits)
-    };
-    pattern.split('/').all(&mut fits_next) && names.next().is_none()
+/// As `path.Match`: no star crosses a `/`, and only `^` negates a class.
+fn as_go_does(pattern: &str) -> Result<Glob, String> {
+    let mut pattern = without_alternatives(&pattern.replace("[!", r"[\!"));
+    while pattern.contains("**") {
+        pattern = pattern.replace("**", "*");
+    }
+    Glob::separated(&pattern)
 }
 
 /// As `git ls-files`: a `*` crosses directories, and a directory stands for all that is in it.
-fn fits_file(pattern: &str, path: &str) -> bool {
-    let rest = path.strip_prefix(pattern);
-    pattern.is_empty()
-        || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        || wildmatch(pattern, path)
+fn as_git_does(pattern: &str) -> Result<Glob, String> {
+    let pattern = without_alternatives(&in_repository(pattern)?);
+    match &*pattern {
+        "" => Glob::flat("*"),
+        _ if pattern.contains(['*', '?', '[']) => Glob::flat(&pattern),
+        _ => Glob::flat(&format!("{pattern}{{,/*}}")),
+    }
 }
 
-fn wildmatch(pattern: &str, text: &str) -> bool {
-    gix::glob::wildmatch(pattern.into(), text.into(), Mode::empty())
+fn as_a_shell_does(pattern: &str) -> Result<Glob, String> {
+    Glob::doublestar(&in_repository(pattern)?)
+}
+
+fn without_alternatives(pattern: &str) -> String {
+    let pattern = pattern.replace("[^", "[!");
+    pattern.replace('{', r"\{").replace('}', r"\}")
+}
+
+fn in_repository(pattern: &str) -> Result<String, String> {
+    let path = tree::join("", pattern).filter(|_| !pattern.starts_with(['/', ':']));
+    path.ok_or_else(|| format!("{pattern:?} is no pattern of paths in the repository"))
 }
 
 impl Listing {

@@ -15,14 +15,14 @@ use std::time::Duration;
 
 use api::argo::{ApplicationSetSpec, Template};
 use manifest::Tree;
-use selector::Selector;
+pub use selector::Selector;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::application;
 use super::status::{Failure, GENERATION_ERROR, RENDER_ERROR};
 use super::template::{Params, Templates, plain_text, read_yaml};
+use super::{application, rollout, settings};
 use crate::argo::config::Config;
 use crate::spec::unsupported;
 
@@ -54,9 +54,10 @@ pub fn generate(
     config: &Config,
     repositories: &dyn Repositories,
 ) -> Result<Vec<Template>, Failure> {
-    if let Some(message) = unsupported(&[], &spec.unknown) {
+    if let Some(message) = unsupported(&[], &spec.unknown).or_else(|| settings::refusal(config)) {
         return Err(Failure::new(GENERATION_ERROR, message));
     }
+    rollout::check(spec).map_err(|why| Failure::new(GENERATION_ERROR, why))?;
     let templates = Templates::new(spec.go_template, &spec.go_template_options);
     let run = Run {
         spec,
@@ -67,9 +68,12 @@ pub fn generate(
     };
     let mut applications = Vec::new();
     for (index, entry) in spec.generators.iter().enumerate() {
-        let failure = |why| Failure::new(GENERATION_ERROR, format!("spec.generators[{index}]: {why}"));
+        let failure =
+            |why| Failure::new(GENERATION_ERROR, format!("spec.generators[{index}]: {why}"));
         for kind in kinds(entry).map_err(failure)? {
-            let all = run.generate(entry, kind, &Params::new(), 0).map_err(failure)?;
+            let all = run
+                .generate(entry, kind, &Params::new(), 0)
+                .map_err(failure)?;
             (run.check_count(applications.len() + all.len())).map_err(failure)?;
             let template = application::template(&spec.template, &entry[kind]["template"]);
             for params in &all {
@@ -107,7 +111,8 @@ impl Run<'_> {
         outer: &Params,
         depth: usize,
     ) -> Result<Vec<Params>, String> {
-        let selector: Selector = read(&entry["selector"]).map_err(|why| format!("selector: {why}"))?;
+        let selector: Selector =
+            read(&entry["selector"]).map_err(|why| format!("selector: {why}"))?;
         selector.check(false)?;
         let generate = || {
             let filled;
@@ -141,7 +146,9 @@ impl Run<'_> {
 
     fn check_count(&self, count: usize) -> Result<(), String> {
         match count > MAX_PARAMS {
-            true => Err(format!("there are more than {MAX_PARAMS} sets of parameters")),
+            true => Err(format!(
+                "there are more than {MAX_PARAMS} sets of parameters"
+            )),
             false => Ok(()),
         }
     }
@@ -156,7 +163,11 @@ impl Run<'_> {
     }
 
     /// A generator's `values` see its parameters, and not each other.
-    fn add_values(&self, params: &mut Params, values: &BTreeMap<String, String>) -> Result<(), String> {
+    fn add_values(
+        &self,
+        params: &mut Params,
+        values: &BTreeMap<String, String>,
+    ) -> Result<(), String> {
         if values.is_empty() {
             return Ok(());
         }
@@ -169,13 +180,17 @@ impl Run<'_> {
 
     /// A project that is itself a template gives only the credentials that belong to none.
     fn project_for_git(&self) -> Result<&str, String> {
-        let name = &*self.spec.template.spec.project;
+        let name = match &*self.spec.template.spec.project {
+            "" => "default",
+            name => name,
+        };
         match self.config.projects.get(name).map(|it| &**it) {
             _ if name.contains("{{") => Ok(""),
-            None if name == "default" => Ok(name),
             None => Err(format!("the project {name} does not exist")),
             Some(Err(why)) => Err(format!("the project {name} cannot be read: {why}")),
-            Some(Ok(it)) if it.signature_keys.is_empty() && it.source_integrity.is_none() => Ok(name),
+            Some(Ok(it)) if it.signature_keys.is_empty() && it.source_integrity.is_none() => {
+                Ok(name)
+            }
             Some(Ok(_)) => Err(format!(
                 "the project {name} has signatureKeys or sourceIntegrity, which this version of \
                  hawser does not support for a generator"
@@ -208,7 +223,9 @@ fn flatten(key: &str, value: &Value, found: &mut dyn FnMut(String, String)) {
 fn objects(list: Value) -> Result<Vec<Params>, String> {
     let read = serde_json::from_value::<Option<Vec<Option<Params>>>>(list);
     let all = read.map_err(|_| "it is no list of mappings")?;
-    Ok(Vec::from_iter(all.into_iter().flatten().map(Option::unwrap_or_default)))
+    Ok(Vec::from_iter(
+        all.into_iter().flatten().map(Option::unwrap_or_default),
+    ))
 }
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,13 @@ use super::*;
 use crate::argo::config::Entry;
 
 impl Repositories for Arc<MemoryTree> {
-    fn tree(&self, _: &str, _: &str, _: &str, _: Option<Duration>) -> Result<Arc<dyn Tree>, String> {
+    fn tree(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+        _: Option<Duration>,
+    ) -> Result<Arc<dyn Tree>, String> {
         Ok(self.clone())
     }
 }
@@ -15,10 +21,14 @@ impl Repositories for Arc<MemoryTree> {
 fn generators_give_what_argo_cd_s_give() {
     let file = read_yaml(include_bytes!("cases.yaml"), "cases.yaml").unwrap();
     let files = file["files"].as_object().unwrap().iter();
-    let tree = Arc::new(MemoryTree::from_files(files.map(|(path, it)| (&**path, text(it)))));
+    let tree = Arc::new(MemoryTree::from_files(
+        files.map(|(path, it)| (&**path, text(it))),
+    ));
     let mut config = Config::default();
+    (config.projects).insert("default".to_owned(), Arc::new(Ok(Default::default())));
     for cluster in items(&file["clusters"]) {
-        let data = ["name", "server", "project"].map(|key| (key.to_owned(), text(&cluster[key]).to_owned()));
+        let data = ["name", "server", "project"]
+            .map(|key| (key.to_owned(), text(&cluster[key]).to_owned()));
         let entry = Entry {
             name: text(&cluster["name"]).to_owned(),
             kind: "cluster".to_owned(),
@@ -39,6 +49,7 @@ fn generators_give_what_argo_cd_s_give() {
             },
         });
         manifest::values::merge(&mut spec, case.get("spec").unwrap_or(&json!({})));
+        config.parameters = from_value(case["parameters"].clone()).unwrap_or_default();
         let got = generate(&from_value(spec).unwrap(), &config, &tree);
         let is_right = match &got {
             Err(failure) => (case["error"].as_str()).is_some_and(|it| failure.message.contains(it)),
@@ -51,7 +62,13 @@ fn generators_give_what_argo_cd_s_give() {
                 !want.is_empty() && names == want
             }
         };
-        wrong.extend((!is_right).then(|| format!("{}: {:?}", case["name"], got.map(|it| json!(it).to_string()))));
+        wrong.extend((!is_right).then(|| {
+            format!(
+                "{}: {:?}",
+                case["name"],
+                got.map(|it| json!(it).to_string())
+            )
+        }));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

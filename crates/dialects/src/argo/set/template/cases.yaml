@@ -76,7 +76,6 @@ groups:
       - ["{{.missing}}|{{.metadata.labels.x}}|{{$.metadata.labels.tier | upper}}|{{(.db).port}}", <no value>||WEB|5432]
   # Argo CD would run these, some of them for ever.
   - syntax: go
-    ours: true
     cases:
       - ["{{now}}", "!no template function now"]
       - ['{{$_ := set .db "a" 1}}', "!no template function set"]

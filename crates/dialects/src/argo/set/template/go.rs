@@ -25,6 +25,7 @@ const TOO_MUCH_WORK: &str = "the templates take too many steps; look for a loop"
 const MAIN: &str = "(main)";
 
 type Outcome = Result<Value, TemplateError>;
+type OwnFunction = fn(&State, &[Value]) -> Outcome;
 
 pub struct Interpreter {
     base: Template,
@@ -45,12 +46,14 @@ impl Interpreter {
         for option in options {
             let value = option.strip_prefix("missingkey=");
             missing_key = value.and_then(|it| it.parse().ok()).ok_or_else(|| {
-                format!("spec.goTemplateOptions: {option:?} is not missingkey=default, zero or error")
+                format!(
+                    "spec.goTemplateOptions: {option:?} is not missingkey=default, zero or error"
+                )
             })?;
         }
         let state = Arc::<State>::default();
         let mut base = Template::new("").max_range_iters(0).funcs(functions::all());
-        let own: [(&str, fn(&State, &[Value]) -> Outcome); 5] = [
+        let own: [(&str, OwnFunction); 5] = [
             ("index", State::index),
             (rewrite::FIELD_OR_ZERO, State::field),
             (rewrite::WEIGH, State::weigh),
@@ -150,7 +153,12 @@ impl State {
     fn index(&self, values: &[Value]) -> Outcome {
         let (value, keys) = values.split_first().ok_or(refusal("index needs a value"))?;
         keys.iter().try_fold(value.clone(), |value, key| {
-            let is_typed = |map| self.string_maps.lock().iter().any(|it| Arc::ptr_eq(it, map));
+            let is_typed = |map| {
+                self.string_maps
+                    .lock()
+                    .iter()
+                    .any(|it| Arc::ptr_eq(it, map))
+            };
             Ok(match (&value, value.index(key)?) {
                 (Value::Map(map), Value::Nil) if is_typed(map) => "".into(),
                 (_, found) => found,

@@ -99,7 +99,8 @@ impl Scope<'_> {
 
 /// A name that is no parameter stays, braces and all: it may be meant for Helm.
 fn substitute(template: &str, params: &Params) -> Result<String, String> {
-    let has_pair = |line: &str| (line.split_once("{{")).is_some_and(|(_, rest)| rest.contains("}}"));
+    let has_pair =
+        |line: &str| (line.split_once("{{")).is_some_and(|(_, rest)| rest.contains("}}"));
     if !template.lines().any(has_pair) {
         return Ok(template.to_owned());
     }
@@ -137,6 +138,9 @@ pub fn plain_text(value: &Value) -> String {
 /// The first document of some YAML or JSON, or null.
 pub fn read_yaml(text: &[u8], file: &str) -> Result<Value, String> {
     let documents = manifest::yaml::load_json_leniently(text, file);
-    let first = documents.map_err(|error| error.to_string())?.into_iter().next();
+    let first = documents
+        .map_err(|error| error.to_string())?
+        .into_iter()
+        .next();
     Ok(first.map(|document| document.value).unwrap_or_default())
 }

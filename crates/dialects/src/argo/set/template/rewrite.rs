@@ -65,7 +65,9 @@ impl Rewriter {
             match (function.as_deref(), command.args.get_mut(1)) {
                 (Some("printf"), Some(format)) => *format = nested(pos, FORMAT, [format.clone()]),
                 (Some(name), _) if is_for_effect && name.to_lowercase().contains("merge") => {
-                    return Err(format!("{name} does not change its first argument here; use its result"));
+                    return Err(format!(
+                        "{name} does not change its first argument here; use its result"
+                    ));
                 }
                 _ => {}
             }

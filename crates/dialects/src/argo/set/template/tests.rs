@@ -37,7 +37,8 @@ fn no_function_panics_on_any_arguments() {
     for function in functions::all().values() {
         for count in 0..=3 {
             for choice in 0..samples.len().pow(count) {
-                let pick = |place| samples[choice / samples.len().pow(place) % samples.len()].clone();
+                let pick =
+                    |place| samples[choice / samples.len().pow(place) % samples.len()].clone();
                 let _ = function(&Vec::from_iter((0..count).map(pick)));
             }
         }

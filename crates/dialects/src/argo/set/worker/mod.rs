@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use api::argo::names::{RESOURCES_FINALIZER, SET_REFRESH};
 use api::argo::{ApplicationSetSpec, ApplicationSetStatus, RolloutStatus, Template};
+use engine::Pause;
 use engine::cluster::{ApiError, Patch};
 use engine::health::{items, text};
-use engine::{Pause, SUSPENDED_UNTIL};
 use manifest::ObjectId;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::generate::generate;
+use super::members::version_of;
 use super::repositories::{Leases, Leasing};
 use super::rollout::Steps;
 use super::status::{self, Failure, GENERATION_ERROR, UPDATE_ERROR};
@@ -29,8 +30,9 @@ use crate::argo::config::Config;
 const FIELD_MANAGER: &str = "argocd-applicationset-controller";
 /// Applications change in bursts, and one pass serves a whole burst.
 const BURST: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(180);
+const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
 struct Worker {
     shared: Arc<Shared>,
@@ -43,6 +45,8 @@ struct Worker {
     leases: Leases,
     /// As it is stored. Nobody else writes it.
     status: ApplicationSetStatus,
+    /// Ahead of the status, so that a write which fails asks for no sync twice.
+    rollout: Vec<RolloutStatus>,
     /// The UIDs of members that we have deleted, and may still see.
     deleted: HashSet<String>,
 }
@@ -71,8 +75,10 @@ pub async fn run(shared: Arc<Shared>, id: ObjectId, mut objects: watch::Receiver
         true => shared.members.subscribe(&id.name).await,
         false => Arc::default(),
     };
+    let status = ApplicationSetStatus::deserialize(&object["status"]).unwrap_or_default();
     let mut worker = Worker {
-        status: ApplicationSetStatus::deserialize(&object["status"]).unwrap_or_default(),
+        rollout: status.application_status.clone(),
+        status,
         shared,
         id,
         object,
@@ -85,10 +91,22 @@ pub async fn run(shared: Arc<Shared>, id: ObjectId, mut objects: watch::Receiver
     let (mut is_stale, mut retry, mut next_look) = (true, FIRST_RETRY, None);
     loop {
         if std::mem::take(&mut is_stale) || objects.has_changed().unwrap_or_default() {
-            worker.object = objects.borrow_and_update().clone();
+            let seen = objects.borrow_and_update().clone();
+            // The watch can be behind our own edits.
+            if version_of(&seen) >= version_of(&worker.object) {
+                worker.object = seen;
+            }
             worker.config = configs.borrow_and_update().clone();
             worker.generate().await;
-            let again = worker.leases.again.map(|it| Instant::now() + it.min(LAST_RETRY * 1000));
+            // Only a run of the generators tells which repositories a refresh is about.
+            if worker.annotation(SET_REFRESH).is_some() {
+                worker.leases.refresh().await;
+                worker.generate().await;
+            }
+            let again = worker
+                .leases
+                .again
+                .map(|it| Instant::now() + it.min(LONGEST_REST));
             next_look = again.map(|again| again.min(next_look.unwrap_or(again)));
         }
         let wait = match worker.pass().await {
@@ -96,7 +114,10 @@ pub async fn run(shared: Arc<Shared>, id: ObjectId, mut objects: watch::Receiver
                 retry = FIRST_RETRY;
                 wait
             }
-            Err(_) => Some(std::mem::replace(&mut retry, LAST_RETRY)).inspect(|it| retry = LAST_RETRY.min(*it * 2)),
+            Err(_) => {
+                retry = LAST_RETRY.min(retry * 2);
+                Some(retry)
+            }
         };
         tokio::select! {
             Ok(()) = objects.changed() => is_stale = true,
@@ -132,16 +153,17 @@ impl Worker {
         let refuse = |why: String| Some(Arc::new(Err(Failure::new(GENERATION_ERROR, why))));
         match ApplicationSetSpec::deserialize(&self.object["spec"]) {
             Ok(spec) => self.spec = Arc::new(spec),
-            Err(error) => return self.generated = refuse(format!("cannot read the spec: {error}")),
+            Err(error) => {
+                self.generated = refuse(format!("cannot read the spec: {error}"));
+                return;
+            }
         }
         if !self.is_at_home() {
             let home = &self.config.namespace;
-            return self.generated = refuse(format!(
+            self.generated = refuse(format!(
                 "only ApplicationSets in {home} are served, since a set can use any project and credential there"
             ));
-        }
-        if self.annotation(SET_REFRESH).is_some() {
-            self.leases.refresh().await;
+            return;
         }
         let (shared, spec, config) = (self.shared.clone(), self.spec.clone(), self.config.clone());
         let run = tokio::task::spawn_blocking(move || {
@@ -150,7 +172,10 @@ impl Worker {
                 config: &config,
                 leases: Default::default(),
             };
-            (generate(&spec, &config, &leasing), leasing.leases.into_inner())
+            (
+                generate(&spec, &config, &leasing),
+                leasing.leases.into_inner(),
+            )
         });
         match run.await {
             Ok((generated, leases)) => {
@@ -167,7 +192,7 @@ impl Worker {
             return self.leave().await.map(|()| None);
         }
         let now = jiff::Timestamp::now();
-        match self.annotation(SUSPENDED_UNTIL).map(Pause::parse) {
+        match Pause::on(&self.object) {
             Some(Pause::Until(end)) if end > now => {
                 return Ok(Some(end.duration_since(now).unsigned_abs().min(LAST_RETRY)));
             }
@@ -180,35 +205,42 @@ impl Worker {
         if self.is_at_home() && Steps::for_deletion(&self.spec).is_some() {
             self.set_finalizer(true).await?;
         }
-        let mut rollout = Steps::of(&self.spec).map(|_| self.status.application_status.clone());
+        if Steps::of(&self.spec).is_none() {
+            self.rollout.clear();
+        }
         let outcome = match &*generated {
-            Ok(generated) => self.keep(generated, &mut rollout).await,
+            Ok(generated) => self.keep(generated).await,
             Err(failure) => Ok(Some(failure.clone())),
         };
         match &outcome {
-            Ok(failure) => self.report(failure.as_ref(), rollout).await?,
-            Err(Setback::Failed(failure)) => self.report(Some(failure), rollout).await?,
+            Ok(failure) => self.report(failure.as_ref()).await?,
+            Err(Setback::Failed(failure)) => self.report(Some(failure)).await?,
             Err(Setback::Conflict) => return Err(Setback::Conflict),
         }
         if self.annotation(SET_REFRESH).is_some() {
-            self.edit(json!({"annotations": {SET_REFRESH: null}})).await?;
+            self.edit(json!({"annotations": {SET_REFRESH: null}}))
+                .await?;
         }
         outcome.map(|_| None)
     }
 
-    async fn report(
-        &mut self,
-        failure: Option<&Failure>,
-        rollout: Option<Vec<RolloutStatus>>,
-    ) -> Result<(), Setback> {
-        let status = status::status(&self.status, failure, rollout, &self.id.namespace, &self.members());
+    async fn report(&mut self, failure: Option<&Failure>) -> Result<(), Setback> {
+        let rollout = Steps::of(&self.spec).map(|_| self.rollout.clone());
+        let status = status::status(
+            &self.status,
+            failure,
+            rollout,
+            &self.id.namespace,
+            &self.members(),
+        );
         if status == self.status {
             return Ok(());
         }
         if let Some(failure) = failure.filter(|_| status.health != self.status.health) {
             tracing::warn!(set = %self.id, reason = failure.reason, "{}", failure.message);
         }
-        self.patch_set("/status", "hawser", status::patch(&status)).await?;
+        self.patch_set("/status", "hawser", status::patch(&status))
+            .await?;
         self.status = status;
         Ok(())
     }
@@ -219,14 +251,21 @@ impl Worker {
             let others = all.iter().copied().filter(|it| *it != RESOURCES_FINALIZER);
             let finalizers = Vec::from_iter(others.chain(is_wanted.then_some(RESOURCES_FINALIZER)));
             let version = &object["metadata"]["resourceVersion"];
-            (finalizers.len() != all.len()).then(|| json!({"finalizers": finalizers, "resourceVersion": version}))
+            (finalizers.len() != all.len())
+                .then(|| json!({"finalizers": finalizers, "resourceVersion": version}))
         };
         if edited(&self.object).is_none() {
             return Ok(());
         }
         // Our copy does not follow the status, so its version is old.
-        let fresh = self.shared.engine.api().get(&resource(KIND).path(&self.id)).await;
-        let fresh = fresh.map_err(|error| Setback::of(UPDATE_ERROR, "cannot read the set", &error))?;
+        let fresh = self
+            .shared
+            .engine
+            .api()
+            .get(&resource(KIND).path(&self.id))
+            .await;
+        let fresh =
+            fresh.map_err(|error| Setback::of(UPDATE_ERROR, "cannot read the set", &error))?;
         match fresh.as_ref().and_then(edited) {
             Some(metadata) => self.edit(metadata).await,
             None => Ok(()),
@@ -240,7 +279,10 @@ impl Worker {
     }
 
     async fn patch_set(&self, part: &str, manager: &str, patch: Value) -> Result<Value, Setback> {
-        let (api, path) = (self.shared.engine.api(), resource(KIND).path(&self.id) + part);
+        let (api, path) = (
+            self.shared.engine.api(),
+            resource(KIND).path(&self.id) + part,
+        );
         let written = api.patch(&path, Patch::Merge, manager, patch.to_string().into());
         written.await.map_err(|error| {
             if !error.is_conflict() && !error.is_not_found() {

@@ -2,27 +2,27 @@
 
 use std::collections::{HashMap, HashSet};
 
-use api::argo::{RolloutStatus, Template};
+use api::argo::Template;
 use engine::cluster::{ApiError, Patch};
-use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 use manifest::ObjectId;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::super::changes::Changes;
 use super::super::members::{ByName, Member, version_of};
 use super::super::resource;
 use super::super::rollout::{self, Steps};
+use super::super::settings::Policy;
 use super::super::status::{CREATE_ERROR, Failure, UPDATE_ERROR, VALIDATION_ERROR};
+use super::super::template::normalize;
 use super::{FIELD_MANAGER, Setback, Worker};
 use crate::argo::clusters;
 
 const WRITES_AT_ONCE: usize = 8;
 
-/// What `applicationsSync` lets a set do beyond creating.
-pub(super) struct Policy {
-    pub updates: bool,
-    pub deletes: bool,
-}
+/// Merge patches, by the name of their Application.
+type Patches = HashMap<String, Map<String, Value>>;
 
 impl Worker {
     pub(super) fn members(&self) -> ByName {
@@ -32,65 +32,79 @@ impl Worker {
         }
     }
 
-    pub(super) fn policy(&self) -> Policy {
-        let policy = self.spec.sync_policy.as_ref();
-        let word = policy.map_or("", |it| &it.applications_sync);
-        Policy {
-            updates: ["", "sync", "create-update"].contains(&word),
-            deletes: ["", "sync", "create-delete"].contains(&word),
-        }
-    }
-
     /// Returns the failure that no other try would mend.
     pub(super) async fn keep(
         &mut self,
         generated: &[Template],
-        rollout: &mut Option<Vec<RolloutStatus>>,
     ) -> Result<Option<Failure>, Setback> {
-        let changes = match Changes::new(&self.object["metadata"], &self.spec) {
-            Ok(changes) => changes,
-            Err(why) => return Ok(Some(Failure::new(UPDATE_ERROR, why))),
+        let changes = Changes::new(&self.object["metadata"], &self.spec, &self.config);
+        let (changes, policy) = match (changes, Policy::of(&self.spec, &self.config)) {
+            (Ok(changes), Ok(policy)) => (changes, policy),
+            (Err(why), _) | (_, Err(why)) => return Ok(Some(Failure::new(UPDATE_ERROR, why))),
         };
         let (valid, invalid) = self.validate(generated);
-        let (members, steps) = (self.members(), Steps::of(&self.spec));
-        let (mut missing, mut patches) = (Vec::new(), HashMap::new());
-        for generated in &valid {
+        let (members, spec) = (self.members(), self.spec.clone());
+        let steps = Steps::of(&spec);
+        let (mut missing, mut patches) = (Vec::new(), Patches::new());
+        for application in valid {
+            let name = application.metadata.name.clone();
             let wanted = match steps {
-                Some(_) => rollout::without_automation((*generated).clone()),
-                None => (*generated).clone(),
+                Some(_) => rollout::without_automation(application.clone()),
+                None => application.clone(),
             };
-            let name = &*generated.metadata.name;
-            match members.get(name) {
+            match members.get(&name) {
                 None => missing.push(wanted),
-                Some(member) if member.is_leaving || !self.policy().updates => {}
-                Some(member) => drop(patches.insert(name, changes.update(&wanted, member).unwrap_or_default())),
-            }
-        }
-        if let (Some(steps), Some(entries)) = (steps, rollout) {
-            let outdated = patches.iter().filter(|(_, patch)| patch.contains_key("spec"));
-            let outdated = HashSet::from_iter(outdated.map(|(name, _)| *name));
-            let now = format!("{:.6}", jiff::Timestamp::now());
-            *entries = steps.advance(generated, &members, &outdated, entries, &now);
-            let generated: HashMap<_, _> = valid.iter().map(|it| (&it.metadata.name, it)).collect();
-            for entry in entries.iter() {
-                let name = &entry.application;
-                let request = |it: &&&Template| rollout::request(it, &members[name], entry);
-                if let (Some(operation), Some(patch)) = (generated.get(name).and_then(request), patches.get_mut(&**name)) {
-                    patch.insert("operation".to_owned(), serde_json::json!(operation));
+                Some(member) if member.is_leaving || !policy.updates => {}
+                Some(member) => {
+                    drop(patches.insert(name, changes.update(&wanted, member).unwrap_or_default()))
                 }
             }
         }
+        if let Some(steps) = steps {
+            self.roll_out(steps, generated, &members, &mut patches);
+        }
 
-        let creations = missing.iter().map(|wanted| self.create(&changes, wanted));
-        let mut writes = Vec::from_iter(creations.map(futures::future::Either::Left));
-        let patches = patches.into_iter().filter(|(_, patch)| !patch.is_empty());
-        let updates = patches.map(|(name, patch)| self.update(name, patch.into()));
-        writes.extend(updates.map(futures::future::Either::Right));
-        let writes = futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
-        self.settle(writes.collect().await).await?;
+        patches.retain(|_, patch| !patch.is_empty());
+        let mut writes: Vec<BoxFuture<Result<Value, Setback>>> = Vec::new();
+        for wanted in &missing {
+            writes.push(Box::pin(self.create(&changes, wanted)));
+        }
+        for (name, patch) in &patches {
+            writes.push(Box::pin(self.update(name, patch.clone().into())));
+        }
+        let written = stream::iter(writes)
+            .buffer_unordered(WRITES_AT_ONCE)
+            .collect();
+        self.settle(FutureExt::boxed(written).await).await?;
+        // A mistake in the template can spoil the new names, and must not cost the old ones.
         match Failure::summary(invalid) {
-            Some(failure) => Ok(Some(failure)),
-            None => self.remove_others(generated).await,
+            None if policy.deletes => self.remove_others(generated).await,
+            failure => Ok(failure),
+        }
+    }
+
+    /// Adds a sync to the patch of each Application whose turn it is.
+    fn roll_out(
+        &mut self,
+        steps: Steps,
+        generated: &[Template],
+        members: &ByName,
+        patches: &mut Patches,
+    ) {
+        let outdated = patches
+            .iter()
+            .filter(|(_, patch)| patch.contains_key("spec"));
+        let outdated = HashSet::from_iter(outdated.map(|(name, _)| name.as_str()));
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        self.rollout = steps.advance(generated, members, &outdated, &self.rollout, &now);
+        let generated: HashMap<_, _> = generated.iter().map(|it| (&it.metadata.name, it)).collect();
+        for entry in &self.rollout {
+            let name = &entry.application;
+            if let Some(patch) = patches.get_mut(name)
+                && let Some(operation) = rollout::request(generated[name], &members[name], entry)
+            {
+                patch.insert("operation".to_owned(), json!(operation));
+            }
         }
     }
 
@@ -103,15 +117,20 @@ impl Worker {
         let (mut valid, mut invalid) = (Vec::new(), Vec::new());
         for application in generated {
             let (name, spec) = (&*application.metadata.name, &application.spec);
-            let fault = if counts[name] > 1 {
+            let fault = if !is_valid_name(name) {
+                Some("the name is not valid: use up to 253 of a-z, 0-9, - and .".to_owned())
+            } else if counts[name] > 1 {
                 Some("the set gives this name more than once".to_owned())
-            } else if spec.project != "default" && !self.config.projects.contains_key(&spec.project) {
+            } else if !self.config.projects.contains_key(&spec.project) {
                 Some(format!("the project {} does not exist", spec.project))
             } else {
                 clusters::find(&self.config, &spec.destination).err()
             };
             match fault {
-                Some(why) => invalid.push(Failure::new(VALIDATION_ERROR, format!("Application {name}: {why}"))),
+                Some(why) => invalid.push(Failure::new(
+                    VALIDATION_ERROR,
+                    format!("Application {name}: {why}"),
+                )),
                 None => valid.push(application),
             }
         }
@@ -121,7 +140,11 @@ impl Worker {
 
     pub(super) fn path_of(&self, name: &str) -> String {
         let applications = resource("Application");
-        applications.path(&ObjectId::new(applications.kind.clone(), &self.id.namespace, name))
+        applications.path(&ObjectId::new(
+            applications.kind.clone(),
+            &self.id.namespace,
+            name,
+        ))
     }
 
     async fn create(&self, changes: &Changes, wanted: &Template) -> Result<Value, Setback> {
@@ -130,11 +153,15 @@ impl Worker {
         let setback = |error: ApiError| Setback::of(CREATE_ERROR, &what, &error);
         let collection = resource("Application").collection_path(&self.id.namespace);
         let path = format!("{collection}?fieldManager={FIELD_MANAGER}");
-        match api.post(&path, changes.creation(wanted).to_string().into()).await {
+        match api
+            .post(&path, changes.creation(wanted).to_string().into())
+            .await
+        {
             Err(error) if error.is_conflict() => {
                 let live = api.get(&self.path_of(name)).await.map_err(setback)?;
                 let patch = changes.update(wanted, &Member::of(&live.ok_or(Setback::Conflict)?));
-                let refused = |why| Setback::Failed(Failure::new(CREATE_ERROR, format!("{what}: {why}")));
+                let refused =
+                    |why| Setback::Failed(Failure::new(CREATE_ERROR, format!("{what}: {why}")));
                 self.update(name, patch.map_err(refused)?.into()).await
             }
             created => {
@@ -150,7 +177,11 @@ impl Worker {
         let written = api.patch(&path, Patch::Merge, FIELD_MANAGER, patch.to_string().into());
         let written = written.await.map_err(|error| match error.is_not_found() {
             true => Setback::Conflict,
-            false => Setback::of(UPDATE_ERROR, &format!("cannot update Application {name}"), &error),
+            false => Setback::of(
+                UPDATE_ERROR,
+                &format!("cannot update Application {name}"),
+                &error,
+            ),
         })?;
         tracing::info!(set = %self.id, application = name, "updated");
         Ok(written)
@@ -172,4 +203,9 @@ impl Worker {
             None => Err(Setback::Conflict),
         }
     }
+}
+
+/// A name comes from a template, and goes into the path of a request.
+fn is_valid_name(name: &str) -> bool {
+    !name.is_empty() && normalize(name) == name
 }

@@ -5,26 +5,32 @@ use std::collections::HashSet;
 use api::annotations::ALLOW_EMPTY;
 use api::argo::Template;
 use api::argo::names::RESOURCES_FINALIZER;
-use engine::health::text;
+use engine::guard::Mode;
+use engine::health::{items, text};
 use serde_json::json;
 
 use super::super::members::{Member, is_set};
 use super::super::rollout::Steps;
+use super::super::settings::{self, Policy};
 use super::super::status::{DELETE_ERROR, EMPTY_RESULT, Failure};
 use super::{Setback, Worker};
 use crate::argo::clusters;
 
 impl Worker {
     /// A source that hiccups often answers with nothing, so nothing is not believed.
-    pub(super) async fn remove_others(&mut self, generated: &[Template]) -> Result<Option<Failure>, Setback> {
+    pub(super) async fn remove_others(
+        &mut self,
+        generated: &[Template],
+    ) -> Result<Option<Failure>, Setback> {
         let wanted: HashSet<_> = generated.iter().map(|it| &it.metadata.name).collect();
         let mut others = self.members();
         others.retain(|name, member| !wanted.contains(name) && !member.is_leaving);
         (self.deleted).retain(|uid| others.values().any(|member| member.uid == *uid));
-        if others.is_empty() || !self.policy().deletes {
+        if others.is_empty() {
             return Ok(None);
         }
-        if wanted.is_empty() && self.annotation(ALLOW_EMPTY) != Some("true") {
+        let is_guarded = self.shared.engine.guard_mode() == Mode::On;
+        if wanted.is_empty() && is_guarded && self.annotation(ALLOW_EMPTY) != Some("true") {
             let message = format!(
                 "the generators gave nothing, so the set keeps the Applications it has ({}); to \
                  delete them, annotate it with {ALLOW_EMPTY}=true",
@@ -41,14 +47,15 @@ impl Worker {
     /// The garbage collector deletes the members once the set is gone. A finalizer on the set gives
     /// us time to release them first, or to delete them in order.
     pub(super) async fn leave(&mut self) -> Result<(), Setback> {
-        if !self.is_at_home() {
+        if !self.is_at_home() || settings::refusal(&self.config).is_some() {
             return Ok(());
         }
         let (members, spec) = (self.members(), self.spec.clone());
-        if !self.policy().deletes {
+        if !Policy::of(&spec, &self.config).is_ok_and(|policy| policy.deletes) {
             for (name, member) in &members {
                 let owners = Vec::from_iter(member.owners.iter().filter(|it| !is_set(it)));
-                let metadata = json!({"ownerReferences": owners, "resourceVersion": member.version});
+                let metadata =
+                    json!({"ownerReferences": owners, "resourceVersion": member.version});
                 self.update(name, json!({"metadata": metadata})).await?;
             }
         } else if let Some(steps) = Steps::for_deletion(&spec).filter(|_| !self.orphans()) {
@@ -65,7 +72,7 @@ impl Worker {
 
     /// Whether it was deleted with `--cascade=orphan`.
     fn orphans(&self) -> bool {
-        engine::health::items(&self.object["metadata"]["finalizers"]).any(|it| it == "orphan")
+        items(&self.object["metadata"]["finalizers"]).any(|it| it == "orphan")
     }
 
     async fn delete(&mut self, name: &str, member: &Member) -> Result<(), Setback> {
@@ -81,7 +88,10 @@ impl Worker {
             let metadata = json!({"finalizers": others, "resourceVersion": member.version});
             object = self.update(name, json!({"metadata": metadata})).await?;
         }
-        let (api, owner) = (self.shared.engine.api(), text(&self.object["metadata"]["uid"]));
+        let (api, owner) = (
+            self.shared.engine.api(),
+            text(&self.object["metadata"]["uid"]),
+        );
         let what = format!("cannot delete Application {name}");
         let deleted = api.delete_owned(self.path_of(name), &object, owner).await;
         deleted.map_err(|error| Setback::of(DELETE_ERROR, &what, &error))?;

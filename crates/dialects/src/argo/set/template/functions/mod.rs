@@ -19,7 +19,11 @@ use super::{MAX_TEXT, TOO_LONG};
 type Outcome = Result<Value, String>;
 
 /// Its names with spaces between, how many arguments it takes, and its body.
-type Function = (&'static str, RangeInclusive<usize>, fn(Arguments) -> Outcome);
+type Function = (
+    &'static str,
+    RangeInclusive<usize>,
+    fn(Arguments) -> Outcome,
+);
 
 const ANY: usize = usize::MAX;
 

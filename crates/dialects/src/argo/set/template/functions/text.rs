@@ -105,7 +105,9 @@ fn substring(it: Arguments) -> Outcome {
     let bytes = it.text(2)?.as_bytes();
     let start = usize::try_from(it.int(0)?).unwrap_or(0);
     let part = bytes.get(start..limit(it.int(1)?).min(bytes.len()));
-    string(String::from_utf8_lossy(part.ok_or("it starts after its end")?))
+    string(String::from_utf8_lossy(
+        part.ok_or("it starts after its end")?,
+    ))
 }
 
 fn limit(number: i64) -> usize {
@@ -182,7 +184,13 @@ fn replace_matches(it: Arguments, expands: bool) -> Outcome {
 }
 
 fn quote_meta(text: &str) -> String {
-    let escape = |c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
+    let escape = |c| {
+        r"\.+*?()|[]{}^$"
+            .contains(c)
+            .then_some('\\')
+            .into_iter()
+            .chain([c])
+    };
     text.chars().flat_map(escape).collect()
 }
 
