@@ -6,6 +6,7 @@ mod custom_health;
 pub mod flux;
 mod follow;
 mod key_service;
+mod presence;
 mod remotes;
 mod spec;
 pub mod terraform;
@@ -20,6 +21,7 @@ use flux::helm_release::{self, HelmReleases};
 use flux::kustomization::Kustomizations;
 use flux::sources::{Artifacts, Sources};
 use follow::follow;
+pub use presence::Serve;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use units::Units;
@@ -27,6 +29,7 @@ use units::Units;
 pub struct Options {
     /// `None` leaves Flux's resources alone.
     pub flux: Option<flux::Settings>,
+    pub argo: argo::Settings,
     pub terraform: terraform::Settings,
     pub terraform_runs: engine::terraform::Runs,
     pub git: source::Git,
@@ -56,6 +59,7 @@ impl Controller {
     pub fn start(client: kube::Client, options: Options) -> Self {
         let Options {
             flux,
+            argo,
             terraform,
             terraform_runs,
             git,
@@ -76,10 +80,17 @@ impl Controller {
             screens.insert(0, Arc::new(flux::screen));
         }
         let of_terraform = Arc::new(terraform::conventions(&terraform));
+        let of_argo = (argo.serve != Serve::No).then(|| Arc::new(argo::conventions()));
         let conventions = flux
             .iter()
             .flat_map(|(conventions, _)| conventions.clone())
             .chain([of_terraform.clone()])
+            .chain(of_argo.clone())
+            .chain(
+                of_argo
+                    .iter()
+                    .map(|_| Arc::new(argo::release_conventions())),
+            )
             .collect();
         let namespace = namespace.map(Arc::from);
         let engine = Engine::new(
@@ -134,7 +145,26 @@ impl Controller {
             let units = Units::<HelmReleases>::new(&engine, kind, &of_helm, &settings);
             tasks.spawn(follow(engine.clone(), units, loaded()));
         }
-        terraform::start(&engine, &of_terraform, &terraform, &mut tasks, loaded);
+        if of_argo.is_some() || !of_terraform.unit_kinds.is_empty() {
+            let definitions = presence::follow_definitions(&engine, &mut tasks);
+            if let Some(conventions) = of_argo {
+                let dialect = argo::Dialect {
+                    engine: engine.clone(),
+                    git,
+                    conventions,
+                    settings: argo,
+                };
+                dialect.start(&definitions, &mut tasks, loaded());
+            }
+            terraform::start(
+                &engine,
+                &of_terraform,
+                &terraform,
+                &definitions,
+                &mut tasks,
+                loaded,
+            );
+        }
         let (is_ready, ready) = watch::channel(false);
         let (starting, known) = (engine.clone(), artifacts.clone());
         tasks.spawn(async move {

@@ -85,6 +85,10 @@ impl Writer {
         object.ok_or_else(gone).inspect(|object| self.note(object))
     }
 
+    pub fn finalizers(&self) -> &[Value] {
+        &self.finalizers
+    }
+
     pub fn has_finalizer(&self) -> bool {
         self.finalizers
             .iter()
@@ -143,12 +147,21 @@ impl Writer {
         if old == new {
             return Ok(());
         }
-        let mut patch = json!({"metadata": {"uid": self.uid}, "status": merge_patch(old, new)});
-        let version = self.version.clone();
-        if exclusive {
-            patch["metadata"]["resourceVersion"] = version;
-        }
+        let patch = self.guarded(json!({"status": merge_patch(old, new)}), exclusive);
         self.patch("/status", patch).await.map(drop)
+    }
+
+    /// The same for the resource itself. Returns it as written.
+    pub async fn merge(&mut self, patch: Value, exclusive: bool) -> Result<Value, ApiError> {
+        self.patch("", self.guarded(patch, exclusive)).await
+    }
+
+    fn guarded(&self, mut patch: Value, exclusive: bool) -> Value {
+        patch["metadata"]["uid"] = self.uid.clone();
+        if exclusive {
+            patch["metadata"]["resourceVersion"] = self.version.clone();
+        }
+        patch
     }
 
     async fn patch(&mut self, subresource: &str, patch: Value) -> Result<Value, ApiError> {
@@ -206,7 +219,7 @@ impl Writer {
     }
 }
 
-fn merge_patch(old: &Value, new: &Value) -> Value {
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
     let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else {
         return new.clone();
     };

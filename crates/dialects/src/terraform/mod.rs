@@ -1,6 +1,5 @@
 //! The Terraform dialects: provider-terraform's Workspace and tofu-controller's Terraform.
 
-mod presence;
 mod shared;
 mod tofu;
 mod workspace;
@@ -10,22 +9,10 @@ use std::time::Duration;
 
 use api::terraform::names::WORKSPACE_GROUPS;
 use engine::{Conventions, Engine, Place};
-use presence::{Presence, while_ours};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-/// Whether to serve one peer's resources.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Serve {
-    #[default]
-    No,
-    /// Only where we can see that the peer itself is not at work.
-    IfPeerIsAbsent,
-    /// Also where we have no right to look for it.
-    UnlessPeerIsSeen,
-    /// No container runs in this cluster, so no peer does.
-    Always,
-}
+use crate::presence::{Presence, Serve, Sight, while_ours};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -82,20 +69,17 @@ pub(crate) fn start(
     engine: &Engine,
     conventions: &Arc<Conventions>,
     settings: &Settings,
+    definitions: &watch::Receiver<Sight>,
     tasks: &mut JoinSet<()>,
     mut loaded: impl FnMut() -> oneshot::Sender<()>,
 ) {
-    if conventions.unit_kinds.is_empty() {
-        return;
-    }
-    let definitions = presence::follow_definitions(engine, tasks);
     for group in WORKSPACE_GROUPS {
         let resource = workspace::resource(group);
         let is_in_scope = resource.namespaced || engine.namespace().is_none();
         if settings.provider_terraform == Serve::No || !is_in_scope {
             continue;
         }
-        let presence = Presence::new(&definitions, resource, settings.provider_terraform);
+        let presence = Presence::new(definitions, resource, settings.provider_terraform);
         let parts = (engine.clone(), conventions.clone(), settings.clone());
         let serve = move |loaded| {
             let (engine, conventions, settings) = parts.clone();
@@ -104,8 +88,8 @@ pub(crate) fn start(
         tasks.spawn(while_ours(engine.clone(), presence, serve, loaded()));
     }
     if settings.tofu_controller != Serve::No {
-        let presence = Presence::new(&definitions, tofu::resource(), settings.tofu_controller)
-            .or_deployment(engine, tofu::PEER_SELECTOR, tasks);
+        let presence = Presence::new(definitions, tofu::resource(), settings.tofu_controller)
+            .or_workload(engine, "deployments", tofu::PEER_SELECTOR, tasks);
         let parts = (engine.clone(), conventions.clone(), settings.clone());
         let serve = move |loaded| {
             let (engine, conventions, settings) = parts.clone();

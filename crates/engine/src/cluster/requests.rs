@@ -283,7 +283,7 @@ async fn within_deadline<T>(
 }
 
 /// Makes text from a manifest safe as one path segment or query value.
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let only_dots = text.bytes().all(|byte| byte == b'.');
     let mut escaped = String::with_capacity(text.len());
     for byte in text.bytes() {

@@ -106,10 +106,10 @@ pub fn prepare(
             let message = "an object needs apiVersion, kind and metadata.name, each a string";
             return Err(Diagnostic::new(message).at(origin));
         };
-        if unit.treatment().is_some_and(|it| it.excludes(&id)) {
+        if let Some(reason) = unit.treatment().and_then(|it| it.excludes(&id)) {
             prepared.notices.push(Notice {
                 topic: Topic::Skipped,
-                message: format!("{id}: the settings exclude its kind"),
+                message: format!("{id}: {reason}"),
             });
             prepared.skipped.push(id);
             continue;

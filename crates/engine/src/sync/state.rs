@@ -13,6 +13,8 @@ pub struct State {
     /// `None` if the pass did not get that far.
     pub comparison: Option<Comparison>,
     pub operation: Option<Operation>,
+    /// The id of the last order that was taken up.
+    pub last_order: Option<i64>,
     /// Why automation leaves a difference alone.
     pub objection: Option<String>,
     /// Whether a deletion would have hooks to run before the objects go, and after.
@@ -28,6 +30,8 @@ pub struct Comparison {
     pub namespace_differs: bool,
     /// Those of the rendered workloads.
     pub images: Arc<[String]>,
+    /// The tool that rendered each source.
+    pub source_types: Vec<&'static str>,
 }
 
 impl Comparison {

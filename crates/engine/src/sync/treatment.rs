@@ -17,8 +17,8 @@ pub trait Treatment: Send + Sync {
 
     fn wishes(&self, marks: &Marks) -> Wishes;
 
-    /// The kind is neither applied nor pruned.
-    fn excludes(&self, id: &ObjectId) -> bool;
+    /// Why the object is neither applied nor pruned.
+    fn excludes(&self, id: &ObjectId) -> Option<&'static str>;
 
     /// Why the unit may neither write nor delete the object.
     fn forbids(&self, id: &ObjectId) -> Option<String>;

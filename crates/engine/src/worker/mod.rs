@@ -214,6 +214,15 @@ impl Worker {
             self.rendering.doubt_remotes();
             self.next_round = now + unit.policy.interval.max(SHORTEST_INTERVAL);
         }
+        // The work of a stalled unit is only a placeholder.
+        let has_switched = unit.is_release() != self.releasing.is_some() && unit.stall.is_none();
+        if has_switched && unit.syncing.is_some() {
+            (self.rendering, self.releasing) = Default::default();
+            self.objects.managed.clear();
+        }
+        if !unit.is_release() && unit.stall.is_none() {
+            *self.memory.record = Default::default();
+        }
         self.unit = unit;
         self.objects.follow_spec(&self.unit)
     }

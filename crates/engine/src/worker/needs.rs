@@ -26,7 +26,7 @@ impl Pass<'_> {
                 Ok(Some(health)) => {
                     return Needs::Unmet(format!("{name} {}", health.message()));
                 }
-                Ok(None) | Ok(Some(Health::Paused(_)|Health::Unknown(_)|Health::Unjudged)) => return Needs::Unsettled,
+                Ok(None) => return Needs::Unsettled,
                 Err(error) => {
                     self.retry_soon();
                     return Needs::Unmet(format!("cannot read {name}: {error}"));

@@ -72,6 +72,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         retention: args.records.retention(),
         guard: args.guard.options(),
         flux,
+        argo: args.dialects.argo(false, args.namespace.as_deref()),
         terraform: args.dialects.terraform(false)?,
         terraform_runs: args.dialects.terraform.runs(&state_dir)?,
         helm: args.dialects.helm(&state_dir)?,

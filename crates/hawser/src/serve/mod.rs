@@ -10,8 +10,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use dialects::flux;
-use dialects::terraform::Serve;
+use dialects::{Serve, argo, flux};
 use manifest::{GroupKind, ObjectId};
 
 use crate::commands::{Dialect, post_render};
@@ -77,6 +76,15 @@ pub struct DialectArgs {
     )]
     helm_waiting: NonZeroU16,
 
+    /// The namespace of argocd-cm, the AppProjects and Argo CD's Secrets [default: that of
+    /// --namespace, or else argocd]
+    #[arg(long, env = "HAWSER_ARGOCD_NAMESPACE", value_name = "NAME")]
+    argocd_namespace: Option<String>,
+
+    /// The time between two looks at an Application's repository [default: as argocd-cm says]
+    #[arg(long, env = "HAWSER_ARGO_POLL", value_name = "DURATION")]
+    argo_poll: Option<api::Duration>,
+
     #[command(flatten)]
     pub terraform: terraform::TerraformArgs,
 }
@@ -101,17 +109,31 @@ impl DialectArgs {
     }
 
     /// In a `simulated` cluster no peer can be running.
-    pub fn terraform(&self, simulated: bool) -> Result<dialects::terraform::Settings> {
-        let serve = |dialect| match (self.dialects.is_empty(), self.dialects.contains(&dialect)) {
+    fn serve(&self, dialect: Dialect, simulated: bool) -> Serve {
+        match (self.dialects.is_empty(), self.dialects.contains(&dialect)) {
             (false, false) => Serve::No,
             _ if simulated => Serve::Always,
             (true, _) => Serve::IfPeerIsAbsent,
             (false, true) => Serve::UnlessPeerIsSeen,
-        };
+        }
+    }
+
+    pub fn terraform(&self, simulated: bool) -> Result<dialects::terraform::Settings> {
         (self.terraform).settings(
-            serve(Dialect::ProviderTerraform),
-            serve(Dialect::TofuController),
+            self.serve(Dialect::ProviderTerraform, simulated),
+            self.serve(Dialect::TofuController, simulated),
         )
+    }
+
+    /// `scope` is the only namespace that is served, if there is one.
+    pub fn argo(&self, simulated: bool, scope: Option<&str>) -> argo::Settings {
+        let namespace = self.argocd_namespace.as_deref().or(scope);
+        argo::Settings {
+            serve: self.serve(Dialect::ArgoCd, simulated),
+            namespace: namespace.unwrap_or("argocd").to_owned(),
+            poll: self.argo_poll.as_ref().map(api::Duration::get),
+            refuse_remote: None,
+        }
     }
 
     pub fn flux(&self) -> Result<Option<flux::Settings>> {

@@ -4,7 +4,8 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use dialects::terraform::{Serve, Settings};
+use dialects::Serve;
+use dialects::terraform::Settings;
 use engine::terraform::{Options, Runs};
 
 #[derive(clap::Args)]

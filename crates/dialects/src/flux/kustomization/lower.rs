@@ -122,6 +122,8 @@ fn policy(spec: &KustomizationSpec, id: &ObjectId, settings: &Settings) -> Polic
         (ObjectId::new(kind, namespace, &check.name), version.into())
     });
     Policy {
+        cascade: engine::Cascade::Background,
+        general_health_rule: None,
         interval: period(&spec.interval),
         retry_interval: period(spec.retry_interval.as_ref().unwrap_or(&spec.interval)),
         timeout: spec

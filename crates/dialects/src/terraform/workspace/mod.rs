@@ -34,7 +34,8 @@ fn resource_of(group: &str, kind: &str) -> Resource {
         kind: GroupKind::new(group, kind),
         version: api::terraform::version_of(group).into(),
         plural: format!("{}s", kind.to_lowercase()).into(),
-        namespaced: group == NAMESPACED_GROUP && kind != "ClusterProviderConfig", by_crossplane: false,
+        namespaced: group == NAMESPACED_GROUP && kind != "ClusterProviderConfig",
+        by_crossplane: false,
     }
 }
 

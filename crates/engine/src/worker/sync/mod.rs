@@ -13,7 +13,8 @@ use hooks::Leftovers;
 use jiff::Timestamp;
 use manifest::ObjectId;
 use run::Run;
-use survey::{Care, Outline};
+use survey::Care;
+pub use survey::Outline;
 pub use waves::{Wave, Waves};
 
 use super::await_health::{describe, is_failed};
@@ -21,22 +22,21 @@ use super::pass::{Flow, Pass};
 use super::rendering::Render;
 use crate::graph::Needs;
 use crate::guard::Part;
-use crate::report::{Outcome, Phase, summarize};
+use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::sync::trigger::{self, Verdict};
 use crate::sync::{
     Automation, Comparison, HookPhase, HookRun, Operation, Order, Progress, State, Syncing, Trigger,
 };
-use crate::unit::Work;
 
 /// What one pass leaves for the next.
 #[derive(Default)]
 pub struct Syncs {
-    operation: Option<Operation>,
+    pub operation: Option<Operation>,
     /// Present while the operation is running, once a pass has worked on it.
     run: Option<Box<Run>>,
     outline: Option<Outline>,
     leftovers: Leftovers,
-    last_order: Option<i64>,
+    pub last_order: Option<i64>,
     /// The hooks of a deletion, which is no operation.
     farewells: Vec<HookRun>,
 }
@@ -53,15 +53,20 @@ impl Syncs {
         })
     }
 
-    fn running(&self) -> Option<&Operation> {
+    pub fn running(&self) -> Option<&Operation> {
         self.operation.as_ref().filter(|it| it.is_running())
     }
 
-    fn new_order<'a>(&self, syncing: &'a Syncing) -> Option<&'a Order> {
+    pub fn new_order<'a>(&self, syncing: &'a Syncing) -> Option<&'a Order> {
         (syncing.order.as_ref()).filter(|order| Some(order.id) != self.last_order)
     }
 
-    fn begin(&mut self, trigger: Trigger, syncing: &Syncing, revision: Arc<str>) -> &mut Operation {
+    pub fn begin(
+        &mut self,
+        trigger: Trigger,
+        syncing: &Syncing,
+        revision: Arc<str>,
+    ) -> &mut Operation {
         let now = Timestamp::now();
         self.run = None;
         self.operation.insert(Operation {
@@ -83,7 +88,7 @@ impl Syncs {
         })
     }
 
-    fn begin_ordered(&mut self, order: &Order, syncing: &Syncing, revision: Arc<str>) {
+    pub fn begin_ordered(&mut self, order: &Order, syncing: &Syncing, revision: Arc<str>) {
         self.last_order = Some(order.id);
         let (id, text) = (order.id, order.text.clone());
         let operation = self.begin(Trigger::Order { id, text }, syncing, revision);
@@ -95,7 +100,7 @@ impl Syncs {
         }
     }
 
-    fn end(&mut self, progress: Progress, message: String) {
+    pub fn end(&mut self, progress: Progress, message: String) {
         self.run = None;
         if let Some(operation) = &mut self.operation {
             (operation.progress, operation.message) = (progress, message);
@@ -165,6 +170,9 @@ impl Pass<'_> {
 
         let was_running = syncs.running().is_some();
         let is_closed = syncing.closure.is_some();
+        if let Some(closure) = syncing.closure.as_ref().filter(|_| !found.is_synced()) {
+            self.notice(Topic::Paused, closure.reason.clone());
+        }
         let mut hearing = self.hearing(Part::Run);
         let flow = match obstacle {
             Some(obstacle) => Break(obstacle),
@@ -304,6 +312,7 @@ impl Pass<'_> {
         self.sync_state = Some(Box::new(State {
             comparison: Some(found.clone()),
             operation: syncs.operation.clone(),
+            last_order: syncs.last_order,
             objection,
             farewell: Some((has(HookPhase::PreDelete), has(HookPhase::PostDelete))),
         }));
@@ -311,9 +320,7 @@ impl Pass<'_> {
 
     /// For a pass that ended before it could compare. An order does not outwait a fault.
     pub fn account_for_operation(&mut self, outcome: &Outcome) {
-        let (Some(syncing), Work::Objects(_), None) =
-            (&self.unit.syncing, &self.unit.work, &self.sync_state)
-        else {
+        let (Some(syncing), None) = (&self.unit.syncing, &self.sync_state) else {
             return;
         };
         let syncs = self.memory.syncs.get_or_insert_default();
@@ -334,13 +341,14 @@ impl Pass<'_> {
         }
         self.sync_state = Some(Box::new(State {
             operation: syncs.operation.clone(),
+            last_order: syncs.last_order,
             ..State::default()
         }));
     }
 }
 
 /// Returns why no operation begins, if that is worth telling.
-fn automate(
+pub fn automate(
     syncs: &mut Syncs,
     syncing: &Syncing,
     automation: &Automation,
@@ -362,7 +370,7 @@ fn automate(
 }
 
 /// Objects that only wait to be pruned do not keep a unit from being ready.
-fn outcome_at_rest(
+pub fn outcome_at_rest(
     syncs: &Syncs,
     syncing: &Syncing,
     found: &Comparison,

@@ -196,7 +196,7 @@ impl Pass<'_> {
             }
             Try::Due(_) | Try::UnderWay => {}
         }
-        self.check_limits(waves.operation, syncing, render, found)?;
+        self.check_permission(waves.operation, syncing, render, found)?;
         if waves.operation.is_dry_run {
             return self.try_dry(waves.operation, render).await;
         }
@@ -342,7 +342,7 @@ impl Pass<'_> {
         Break(Outcome::Failed(Phase::Apply, format!("{failure}; {waits}")))
     }
 
-    fn check_limits(
+    fn check_permission(
         &self,
         operation: &Operation,
         syncing: &Syncing,

@@ -34,7 +34,7 @@ pub enum Care {
 /// What is worked out once for each render.
 pub struct Outline {
     pub content: Digest,
-    images: Arc<[String]>,
+    pub images: Arc<[String]>,
 }
 
 impl Outline {
@@ -125,6 +125,7 @@ impl Pass<'_> {
             namespace_differs: !has_applied
                 && syncing.namespace.as_ref().is_some_and(|it| it.is_managed),
             images: (syncs.outline.as_ref().map(|it| it.images.clone())).unwrap_or_default(),
+            source_types: render.source_types.clone(),
         })
     }
 
@@ -221,7 +222,7 @@ impl Pass<'_> {
         Continue(objects)
     }
 
-    fn compared(
+    pub fn compared(
         &self,
         id: &ObjectId,
         version: &Arc<str>,

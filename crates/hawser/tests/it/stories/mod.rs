@@ -1,10 +1,12 @@
 //! Commits going to a real API server. Tests named after an id guard against that known pitfall.
 
 mod apply;
+pub mod argo;
 mod artifacts;
 mod bad_input;
 mod buckets;
 mod charts;
+mod crossplane;
 mod drift;
 mod generators;
 mod git_access;

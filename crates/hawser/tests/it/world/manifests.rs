@@ -33,6 +33,7 @@ pub fn api_version(kind: &str) -> String {
         "ArtifactGenerator" => "source.extensions.fluxcd.io/v1beta1",
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         "Workspace" | "ProviderConfig" | "ClusterProviderConfig" => "tf.m.upbound.io/v1beta1",
+        "Application" | "ApplicationSet" | "AppProject" => "argoproj.io/v1alpha1",
         "Lease" => "coordination.k8s.io/v1",
         "Terraform" => "infra.contrib.fluxcd.io/v1alpha2",
         "Approval" | "Guard" | "History" | "Plan" | "PlanPage" => "hawser.dev/v1alpha1",

@@ -19,6 +19,12 @@ use testkit::Repository;
 /// Generous, because all tests share two cores. No test passes by being quick.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+/// `HAWSER_TEST_DEADLINE`, in seconds, makes a failing story end sooner while one works on it.
+fn deadline() -> Duration {
+    let given = std::env::var("HAWSER_TEST_DEADLINE").ok();
+    (given.and_then(|it| it.parse().ok())).map_or(DEADLINE, Duration::from_secs)
+}
+
 pub struct World {
     pub name: &'static str,
     pub cluster: &'static ControlPlane,
@@ -163,7 +169,7 @@ impl World {
             if holds(&live) {
                 return live;
             }
-            if started.elapsed() > DEADLINE {
+            if started.elapsed() > deadline() {
                 live["metadata"]["managedFields"].take();
                 panic!("gave up on {object}: {live:#}");
             }

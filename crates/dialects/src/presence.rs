@@ -2,10 +2,11 @@
 //!
 //! Two controllers of one resource would undo each other's status, and could apply from different
 //! states. Crossplane owns the CRDs of the providers that it installs, also those that were there
-//! before. tofu-controller shows as a Deployment.
+//! before. tofu-controller and Argo CD show as workloads.
 
 use std::collections::BTreeMap;
 
+use api::terraform::names::INFRA_GROUP;
 use engine::Engine;
 use engine::cluster::{Detail, Resource, Watch, WatchEvent};
 use serde_json::Value;
@@ -13,10 +14,21 @@ use serde_json::value::RawValue;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::Serve;
-
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const PAGE_SIZE: u32 = 500;
+
+/// Whether to serve one peer's resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Serve {
+    #[default]
+    No,
+    /// Only where we can see that the peer itself is not at work.
+    IfPeerIsAbsent,
+    /// Also where we have no right to look for it.
+    UnlessPeerIsSeen,
+    /// No container runs in this cluster, so no peer does.
+    Always,
+}
 
 /// What a watch has found.
 #[derive(Clone, Default, PartialEq)]
@@ -43,7 +55,7 @@ pub fn follow_definitions(engine: &Engine, tasks: &mut JoinSet<()>) -> watch::Re
         let is_crossplane = |owner: &Value| {
             (owner["apiVersion"].as_str()).is_some_and(|text| text.contains(".crossplane.io/"))
         };
-        (group.starts_with("tf.") || group == api::terraform::names::INFRA_GROUP)
+        (group.starts_with("tf.") || [INFRA_GROUP, api::argo::names::GROUP].contains(&group))
             .then(|| owners.any(is_crossplane))
     };
     look(engine, DEFINITIONS.into(), Detail::Metadata, judge, tasks)
@@ -102,7 +114,7 @@ pub struct Presence {
     resource: Resource,
     serve: Serve,
     definitions: watch::Receiver<Sight>,
-    deployments: Option<watch::Receiver<Sight>>,
+    workloads: Vec<watch::Receiver<Sight>>,
 }
 
 impl Presence {
@@ -111,21 +123,23 @@ impl Presence {
             resource,
             serve,
             definitions: definitions.clone(),
-            deployments: None,
+            workloads: Vec::new(),
         }
     }
 
-    /// The peer is also at work while a Deployment with these labels wants pods.
-    pub fn or_deployment(
+    /// The peer is also at work while a workload with these labels wants pods.
+    pub fn or_workload(
         mut self,
         engine: &Engine,
+        plural: &str,
         selector: &str,
         tasks: &mut JoinSet<()>,
     ) -> Self {
         if self.serve != Serve::Always {
-            let path = format!("/apis/apps/v1/deployments?labelSelector={selector}");
+            let path = format!("/apis/apps/v1/{plural}?labelSelector={selector}");
             let judge = |_: &Value, spec: &Value| Some(spec["replicas"] != 0);
-            self.deployments = Some(look(engine, path, Detail::Full, judge, tasks));
+            self.workloads
+                .push(look(engine, path, Detail::Full, judge, tasks));
         }
         self
     }
@@ -133,24 +147,18 @@ impl Presence {
     /// Waits for a verdict other than `last`.
     async fn next(&mut self, last: Option<Verdict>) -> Verdict {
         loop {
-            let verdict = {
-                let definitions = self.definitions.borrow_and_update();
-                let deployments = self.deployments.as_mut().map(|it| it.borrow_and_update());
-                decide(
-                    &self.resource,
-                    self.serve,
-                    &definitions,
-                    deployments.as_deref(),
-                )
-            };
+            let workloads = self.workloads.iter_mut();
+            let workloads: Vec<Sight> =
+                workloads.map(|it| it.borrow_and_update().clone()).collect();
+            let definitions = self.definitions.borrow_and_update().clone();
+            let verdict = decide(&self.resource, self.serve, &definitions, &workloads);
             if let Some(verdict) = verdict.filter(|verdict| Some(*verdict) != last) {
                 return verdict;
             }
-            let deployments = async { self.deployments.as_mut()?.changed().await.ok() };
-            tokio::select! {
-                Ok(()) = self.definitions.changed() => {}
-                Some(()) = deployments => {}
-                else => std::future::pending().await,
+            let sights = self.workloads.iter_mut().chain([&mut self.definitions]);
+            let changes = sights.map(|it| Box::pin(it.changed()));
+            if futures::future::select_all(changes).await.0.is_err() {
+                std::future::pending::<()>().await;
             }
         }
     }
@@ -160,7 +168,7 @@ fn decide(
     resource: &Resource,
     serve: Serve,
     definitions: &Sight,
-    deployments: Option<&Sight>,
+    workloads: &[Sight],
 ) -> Option<Verdict> {
     let in_group = format!(".{}", resource.kind.group);
     let (mut is_blind, mut has_peer) = (false, false);
@@ -174,11 +182,12 @@ fn decide(
             has_peer = (all.iter()).any(|(name, owned)| *owned && name.ends_with(&in_group));
         }
     }
-    match deployments {
-        Some(Sight::Loading) => return None,
-        Some(Sight::Forbidden) => is_blind = true,
-        Some(Sight::Seen(all)) => has_peer |= all.values().any(|wants_pods| *wants_pods),
-        None => {}
+    for sight in workloads {
+        match sight {
+            Sight::Loading => return None,
+            Sight::Forbidden => is_blind = true,
+            Sight::Seen(all) => has_peer |= all.values().any(|wants_pods| *wants_pods),
+        }
     }
     Some(match serve {
         Serve::Always => Verdict::Ours,
@@ -303,8 +312,12 @@ mod tests {
                 Some(Verdict::Ours),
             ),
         ] {
-            let resource = crate::terraform::workspace::resource(CLUSTER_GROUP);
-            let verdict = decide(&resource, serve, &definitions, deployments.as_ref());
+            let resource = Resource::namespaced(
+                manifest::GroupKind::new(CLUSTER_GROUP, "Workspace"),
+                "v1beta1",
+                "workspaces",
+            );
+            let verdict = decide(&resource, serve, &definitions, deployments.as_slice());
             assert_eq!(verdict, want, "{case}");
         }
     }
