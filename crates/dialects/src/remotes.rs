@@ -6,27 +6,33 @@ use std::time::Duration;
 use engine::Fetcher;
 use manifest::Digest;
 use render::{Fetched, Remote};
-use source::{Git, GitRequest, SourceError};
+use source::{Credentials, Git, GitRequest, SourceError};
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn fetcher(git: Git) -> Fetcher {
     Arc::new(move |remote| {
         let git = git.clone();
-        Box::pin(async move {
-            fetch(&git, remote)
-                .await
-                .unwrap_or_else(|error| Fetched::Failed(error.message))
-        })
+        Box::pin(async move { fetch(&git, remote, Credentials::default()).await })
     })
 }
 
-async fn fetch(git: &Git, remote: Remote) -> Result<Fetched, SourceError> {
+/// The credentials are for a repository. A file is fetched without any.
+pub async fn fetch(git: &Git, remote: Remote, credentials: Credentials) -> Fetched {
+    let fetched = try_fetch(git, remote, credentials).await;
+    fetched.unwrap_or_else(|error| Fetched::Failed(error.message))
+}
+
+async fn try_fetch(
+    git: &Git,
+    remote: Remote,
+    credentials: Credentials,
+) -> Result<Fetched, SourceError> {
     Ok(match remote {
         Remote::Repository { url, reference } => {
-            let snapshot = git
-                .fetch(GitRequest::remote_base(url, reference.as_deref()))
-                .await?;
+            let mut request = GitRequest::remote_base(url, reference.as_deref());
+            request.credentials = credentials;
+            let snapshot = git.fetch(request).await?;
             Fetched::Tree(snapshot.tree, snapshot.digest)
         }
         Remote::File { url } => {

@@ -2,7 +2,7 @@
 
 use tokio::sync::watch;
 
-use crate::cluster::{Api, Discovery};
+use crate::cluster::{Api, Discovery, Profile};
 use crate::engine::{Life, Options};
 use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
 use crate::helm::storage::Storage;
@@ -13,6 +13,7 @@ use crate::marks::OWN_PREFIX;
 pub struct Cluster {
     pub(crate) api: Api,
     pub(crate) discovery: Discovery,
+    pub(crate) profile: Profile,
     pub(crate) live: LiveView,
     pub(crate) releases: Storage,
 }
@@ -22,6 +23,7 @@ impl Cluster {
         Self {
             releases: Storage::new(api.clone(), life),
             discovery: Discovery::new(api.clone()),
+            profile: Profile::default(),
             live: LiveView::new(api.clone(), interests(options)),
             api,
         }

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
-use render::{Fetched, Remote};
+use render::Fetcher;
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::task::JoinHandle;
 
@@ -29,8 +28,7 @@ const STARTUP_PATIENCE: Duration = Duration::from_secs(3);
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 const LAST_PAGE_PATIENCE: Duration = Duration::from_secs(5);
 const LAZY_SAVES_AT_ONCE: usize = 8;
-
-pub type Fetcher = Arc<dyn Fn(Remote) -> BoxFuture<'static, Fetched> + Send + Sync>;
+const SLOW_RENDERS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Options {
@@ -97,6 +95,8 @@ pub(crate) struct Shared {
     pub options: Options,
     pub life: watch::Sender<Life>,
     pub renders: Semaphore,
+    /// For those that have given their turn back while they wait for a program.
+    pub slow_renders: Semaphore,
     pub lazy_saves: Semaphore,
     /// Workers that have yet to track their stored inventory.
     pub loading: Tally,
@@ -137,6 +137,7 @@ impl Engine {
             life,
             // At least two, so that one slow render does not stop all others.
             renders: Semaphore::new(cores.clamp(2, 8)),
+            slow_renders: Semaphore::new(SLOW_RENDERS_AT_ONCE),
             lazy_saves: Semaphore::new(LAZY_SAVES_AT_ONCE),
             loading: Tally::default(),
             busy: Tally::default(),
@@ -144,6 +145,10 @@ impl Engine {
             reports: Mutex::default(),
             events: broadcast::Sender::new(1024),
         }))
+    }
+
+    pub fn guard_mode(&self) -> guard::Mode {
+        self.0.options.guard.mode
     }
 
     pub fn api(&self) -> &Api {

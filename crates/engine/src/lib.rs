@@ -27,10 +27,11 @@ mod worker;
 
 pub use desired::{Screen, Screened};
 pub use destination::Cluster;
-pub use engine::{Engine, Event, Fetcher, Options, UnitHandle, UnitState};
+pub use engine::{Engine, Event, Options, UnitHandle, UnitState};
 pub use graph::{BROKEN_PEER, Revision, SourceState};
 pub use live::ConfigWatch;
 pub use marks::{Marks, Pause, SUSPENDED_UNTIL, Switch};
+pub use render::Fetcher;
 pub use report::{
     Change, Delivery, Inventory, Ledger, Notice, Outcome, Phase, Report, SaveError, Stored, Topic,
     Verb, summarize,

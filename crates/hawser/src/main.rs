@@ -6,6 +6,7 @@
 mod cluster;
 mod commands;
 mod disk;
+mod jsonnet;
 mod kustomize;
 mod objects;
 mod output;
@@ -22,9 +23,15 @@ use clap::Parser;
 use crate::commands::{Cli, Exit};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: jsonnet::Allocator = jsonnet::Allocator;
 
 fn main() -> ExitCode {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|it| it == render::argo::JSONNET_COMMAND)
+    {
+        return jsonnet::run();
+    }
     match Cli::parse().run() {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Unready) => ExitCode::from(1),

@@ -22,6 +22,6 @@ pub use kustomize::Target;
 pub use mask::mask;
 pub use read_set::ReadSet;
 pub use recipe::{Decryption, Overlay, Recipe, Substitution, VariablesFrom};
-pub use remotes::{Fetched, Remote, Remotes};
+pub use remotes::{Fetched, Fetcher, Remote, Remotes, Supplier};
 pub use renderer::{Renderer, Rendering};
 pub use sops::{KeyKind, KeyService, WrappedKey};

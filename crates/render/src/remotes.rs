@@ -4,6 +4,7 @@
 //! set says so, and the caller fetches that and renders again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use manifest::{Diagnostic, Digest, Tree};
@@ -72,6 +73,24 @@ impl Fetched {
 }
 
 pub type Remotes = BTreeMap<Remote, Fetched>;
+
+pub type Fetcher =
+    Arc<dyn Fn(Remote) -> Pin<Box<dyn Future<Output = Fetched> + Send>> + Send + Sync>;
+
+/// Fetches for one recipe, with its credentials. All are equal: a render rests on what was
+/// fetched, and not on how.
+#[derive(Clone)]
+pub struct Supplier {
+    /// With a new one, what failed may work.
+    pub edition: Digest,
+    pub fetch: Fetcher,
+}
+
+impl PartialEq for Supplier {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
 
 /// Answers one build from what has been fetched, and notes the questions.
 pub(crate) struct Answers {

@@ -40,7 +40,7 @@ pub use poll::Subscription;
 pub use request::{GitRequest, Reference, TargetRevision};
 pub use snapshot::{Commit, Include, Snapshot};
 pub use store::{Blob, BlobWriter, Files, FilesBuilder, Store};
-pub use url::redact;
+pub use url::{is_same_server, redact};
 pub use verify::{Signed, SignedObject, Verification, VerifyMode};
 pub use working_tree::WorkingTree;
 

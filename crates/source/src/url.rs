@@ -188,6 +188,12 @@ fn scp(text: &str) -> Option<SshUrl> {
     })
 }
 
+/// Whether the credentials of the repository `from` may be shown to the server of `to`.
+pub fn is_same_server(from: &str, to: &str) -> bool {
+    let both = GitUrl::parse(from).ok().zip(GitUrl::parse(to).ok());
+    both.is_some_and(|((from, _), (to, _))| from.same_server(&to))
+}
+
 /// The same server, or the same host after a move from plain HTTP to HTTPS.
 pub(crate) fn may_share_credentials(from: &Url, to: &Url) -> bool {
     let upgraded = to.scheme() == "https" && (from.port(), to.port()) == (None, None);

@@ -44,6 +44,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
         prefix: prefix.to_owned(),
         applies,
         on_adoption_only,
+        only_with_label: None,
     };
     let mut takeovers = vec![
         takeover("kubectl", true, false),

@@ -18,15 +18,16 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 use tools::Run;
 
+use super::arguments::Command;
 use super::kinds::{Answer, Kinds};
 use super::revision::Entry;
 use super::writes::{Update, Writes, Written};
-use super::{ReleaseName, storage};
+use super::{ReleaseName, lookups, storage};
 use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
-use crate::unit::Unit;
 use crate::guard::{self, Permit};
+use crate::unit::Unit;
 
 pub const POST_RENDER_PATH: &str = "/post-render";
 /// Helm's older way to wait reads an object again and again. Applying it takes two reads at most.
@@ -67,6 +68,8 @@ pub struct Gateway {
     api: Api,
     unit: Arc<Unit>,
     name: ReleaseName,
+    /// The run is an install or an upgrade.
+    renders: bool,
     /// Told of a proposal.
     waker: Arc<Notify>,
     pub clearance: Mutex<Clearance>,
@@ -89,7 +92,7 @@ impl Gateway {
         shared: Arc<Shared>,
         api: Api,
         unit: Arc<Unit>,
-        name: ReleaseName,
+        command: &Command,
         waker: Arc<Notify>,
     ) -> Self {
         Self {
@@ -105,7 +108,8 @@ impl Gateway {
             shared,
             api,
             unit,
-            name,
+            name: command.name.clone(),
+            renders: command.renders(),
             waker,
         }
     }
@@ -313,6 +317,16 @@ async fn answer(gateway: Arc<Gateway>, call: Call) -> Response {
         );
     }
     let in_storage = storage_target(&gateway.name, &method, &target, &body);
+    // Until Helm has rendered, it is the chart that asks.
+    let is_lookup = in_storage.is_none() && !gateway.has_proposed.load(Ordering::Relaxed);
+    if let Some(limits) = gateway
+        .unit
+        .treatment()
+        .filter(|_| is_lookup && gateway.renders)
+        && let Some(objection) = lookups::objection(&gateway.api, limits, path).await
+    {
+        return refusal(StatusCode::FORBIDDEN, &objection);
+    }
     if method == Method::DELETE && in_storage.is_none() {
         match gateway.vet_delete(&canonical(path), body).await {
             Ok(options) => body = options,

@@ -17,7 +17,7 @@ use tools::{Run, Tool};
 
 use super::arguments::{CHART_FILE, Command, Mode, PLUGIN};
 use super::gateway::{Clearance, Gateway, POST_RENDER_PATH};
-use super::{Release, Runner, definitions};
+use super::{Definitions, Release, Runner, definitions};
 use crate::cluster::Api;
 use crate::desired::Screened;
 use crate::engine::Shared;
@@ -106,12 +106,11 @@ pub struct Job {
 impl Job {
     /// Notifies `waker` when Helm has rendered, and when it has ended.
     pub fn start(shared: &Arc<Shared>, api: &Api, waker: &Arc<Notify>, mut order: Order) -> Self {
-        let name = order.command.name.clone();
         let gateway = Arc::new(Gateway::new(
             shared.clone(),
             api.clone(),
             order.unit.clone(),
-            name,
+            &order.command,
             waker.clone(),
         ));
         *gateway.clearance.lock() = std::mem::take(&mut order.clearance);
@@ -281,6 +280,17 @@ impl Work {
             .release
             .procedure(self.order.command.action)
             .definitions;
+        let limits = (self.order.unit.treatment()).filter(|_| policy != Definitions::Skip);
+        if let Some(reason) = limits.and_then(|it| {
+            self.definitions.iter().find_map(|id| {
+                it.forbids(&ObjectId {
+                    namespace: "".into(),
+                    ..id.clone()
+                })
+            })
+        }) {
+            return Err(reason);
+        }
         if self.order.withholds_definitions {
             *self.gateway.withheld.lock() = crds;
         } else {
@@ -310,24 +320,34 @@ impl Work {
         let deadline = release
             .timeout(command.action)
             .saturating_mul(TIMEOUTS_PER_RUN);
-        let chart = std::fs::metadata(directory.join(CHART_FILE));
-        let is_small = chart.is_ok_and(|chart| chart.len() < SMALL_CHART_BYTES);
-        Run::new(program)
+        helm_in(program, directory)
             .args(command.arguments(release, mode, &sets))
             .stdin(values)
-            .current_dir(directory)
             .deadline(deadline.saturating_add(RENDER_DEADLINE))
-            .inherit(&NETWORK_VARIABLES)
-            .env("HOME", directory)
             .env("HELM_PLUGINS", directory.join("plugins"))
             .env("HELM_KUBEAPISERVER", url)
             .env("HELM_QPS", "-1")
-            .env("GOGC", if is_small { "400" } else { "100" })
             // A list of kinds that is kept between runs would miss a new CRD.
             .env("KUBECACHEDIR", "/dev/null")
             .env("HAWSER_POST_RENDERER", &runner.options.post_renderer.0)
             .env(POST_RENDER_URL, format!("{url}{POST_RENDER_PATH}"))
     }
+}
+
+/// Helm, at home in the directory that holds its chart.
+pub fn helm_in(program: &Path, directory: &Path) -> Run {
+    let chart = std::fs::metadata(directory.join(CHART_FILE));
+    let is_small = chart.is_ok_and(|chart| chart.len() < SMALL_CHART_BYTES);
+    Run::new(program)
+        .current_dir(directory)
+        .inherit(&NETWORK_VARIABLES)
+        .env("HOME", directory)
+        .env("GOGC", if is_small { "400" } else { "100" })
+}
+
+pub fn directory_in(scratch: &Path) -> io::Result<TempDir> {
+    std::fs::create_dir_all(scratch)?;
+    TempDir::new_in(std::path::absolute(scratch)?)
 }
 
 /// Writes the chart and the plugin that names us. Values go by Helm's input, and never to disk.
@@ -337,9 +357,7 @@ fn lay_out(
     input: Option<(Chart, Arc<Values>)>,
 ) -> Result<(TempDir, Vec<Value>), String> {
     let cannot_write = |error: io::Error| format!("cannot write to {}: {error}", scratch.display());
-    std::fs::create_dir_all(scratch).map_err(cannot_write)?;
-    let absolute = std::path::absolute(scratch).map_err(cannot_write)?;
-    let directory = TempDir::new_in(absolute).map_err(cannot_write)?;
+    let directory = directory_in(scratch).map_err(cannot_write)?;
     let Some((chart, values)) = input else {
         return Ok((directory, Vec::new()));
     };
@@ -368,7 +386,7 @@ fn lay_out(
 }
 
 /// Helm prints its warnings first, and then one error that may take several lines.
-fn cause_in(stderr: &str) -> Option<String> {
+pub fn cause_in(stderr: &str) -> Option<String> {
     let lines = stderr
         .lines()
         .skip_while(|line| !line.starts_with("Error: "));

@@ -9,6 +9,7 @@ mod definitions;
 pub(crate) mod gateway;
 pub(crate) mod job;
 mod kinds;
+mod lookups;
 mod record;
 pub(crate) mod revision;
 mod spec;
@@ -29,7 +30,7 @@ use tokio::sync::Semaphore;
 #[derive(Clone)]
 pub struct Options {
     pub tools: tools::Toolbox,
-    /// A program and its argument that posts its input to the URL in [`POST_RENDER_URL`], and
+    /// Our own program, and the argument with which it posts its input to the URL in [`POST_RENDER_URL`], and
     /// prints the answer.
     pub post_renderer: (PathBuf, &'static str),
     /// Where each run gets a directory for its chart.
@@ -41,7 +42,7 @@ pub struct Options {
 }
 
 pub(crate) struct Runner {
-    options: Options,
+    pub options: Options,
     working: Semaphore,
     waiting: Semaphore,
 }

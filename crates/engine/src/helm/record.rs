@@ -11,9 +11,12 @@ use super::ReleaseName;
 
 const LONGEST_HISTORY: usize = 5;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// As JSON it has what an Application stores: the rest is Flux's alone, or is found anew.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Record {
     /// The source that the unit has made.
+    #[serde(skip)]
     pub own_source: Option<ObjectId>,
     /// Set before Helm first runs.
     pub storage: Option<String>,
@@ -21,21 +24,27 @@ pub struct Record {
     pub history: Vec<Snapshot>,
     /// The edits that the latest revision was made with.
     pub edit_digests: [Option<String>; 2],
+    #[serde(skip)]
     pub attempt: Attempt,
     /// The last install or upgrade, and how long it took.
     pub last_action: Option<Action>,
+    #[serde(skip)]
     pub took: Option<Duration>,
     /// Counted since the attempt last changed.
+    #[serde(skip)]
     pub failures: Failures,
     pub handled_force: Option<String>,
     pub handled_reset: Option<String>,
 
+    #[serde(skip)]
     pub running: Option<Action>,
     pub released: Option<Note>,
     pub tested: Option<Note>,
     /// The unit is ready only if the tests have passed.
+    #[serde(skip)]
     pub needs_tests: bool,
     pub remediated: Option<Note>,
+    #[serde(skip)]
     pub drift: Drift,
 }
 
@@ -56,7 +65,8 @@ pub struct Failures {
     pub upgrade: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Action {
     Install,
     Upgrade,
@@ -68,14 +78,15 @@ pub enum Action {
 }
 
 /// How an action went.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub action: Action,
     pub state: State,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum State {
     /// For its turn, or for its objects to be healthy.
     Waiting,

@@ -14,6 +14,8 @@ pub struct Release {
     pub name: ReleaseName,
     /// The unit's source, if the unit is to make that object itself.
     pub own_source: Option<Value>,
+    /// Finds the chart and the values in the unit's sources, in place of the next two fields.
+    pub application: Option<render::argo::Application>,
     pub chart_digest: ChartDigest,
     pub values: ValuesRecipe,
     pub edits: Edits,

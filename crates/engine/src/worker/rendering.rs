@@ -1,10 +1,16 @@
 //! Keeps a unit's render, and makes a new one only when something that it read has changed.
 
+mod kept;
+mod programs;
+pub mod remotes;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use manifest::{Digest, GroupKind, ObjectId};
-use render::{Fetched, Inputs, ReadSet, Recipe, Remote, Remotes};
+use programs::Children;
+use remotes::{Supply, are_same, has_failed_remote, missing};
+use render::{Inputs, ReadSet, Recipe};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -18,9 +24,6 @@ use crate::plan::insists_on;
 use crate::report::{Notice, Phase, Topic};
 use crate::unit::Unit;
 
-/// An HTTP URL that turns out to be a repository counts twice.
-const MAX_REMOTES: usize = 128;
-
 pub type Failure = (Phase, String);
 
 #[derive(Default)]
@@ -28,6 +31,8 @@ pub struct Rendering {
     configs: Vec<ConfigWatch>,
     last: Option<Last>,
     doubts_remotes: bool,
+    /// Of the credentials that the remotes were fetched with.
+    edition: Digest,
     fetching: Backoff,
 }
 
@@ -36,7 +41,7 @@ struct Last {
     inputs: Inputs,
     read_set: ReadSet,
     result: Result<Render, Failure>,
-    /// A key service failed, so the same inputs are worth another try.
+    /// A key service or a program failed, so the same inputs are worth another try.
     may_pass: bool,
 }
 
@@ -45,6 +50,8 @@ pub struct Render {
     pub hooks: Vec<Hook>,
     pub skipped: Vec<ObjectId>,
     pub notices: Vec<Notice>,
+    /// The tool that rendered each source of an Application.
+    pub source_types: Vec<&'static str>,
     pub wanted: Arc<Wanted>,
     /// Objects that cannot be sent yet, with the reason: mostly that their kind is missing.
     pub unplaced: BTreeMap<ObjectId, String>,
@@ -117,19 +124,30 @@ impl Rendering {
             .fetching
             .until
             .is_some_and(|until| until <= Instant::now());
-        let doubts = std::mem::take(&mut self.doubts_remotes) || retry;
-        inputs.remotes = shared
-            .options
-            .fetcher
+        let application = recipe.application.as_ref();
+        let supply = Supply {
+            supplier: application.and_then(|it| it.supplier.as_ref()),
+            shared,
+            unit,
+        };
+        let doubts = std::mem::take(&mut self.doubts_remotes)
+            | supply.has_changed(&mut self.edition)
+            | retry;
+        let known = self
+            .last
             .as_ref()
-            .map(|_| self.trusted_remotes(doubts));
+            .map(|last| (&last.inputs, &last.read_set));
+        inputs.remotes = supply.trusted(known, doubts);
+        if application.is_some() {
+            inputs.revision = revision.name.clone();
+        }
         let mut last = self
             .last
             .take()
             .filter(|last| renders_alike(&last.unit, unit) && !(last.may_pass && doubts));
         let last = loop {
             if let Some(last) = &last {
-                fetch_missing(shared, &last.read_set, &mut inputs).await?;
+                supply.complete(&last.read_set, &mut inputs).await?;
             }
             let rendered = bring_up_to_date(shared, unit, recipe, last, inputs.clone()).await?;
             if missing(&rendered.read_set, &inputs).is_empty() {
@@ -137,8 +155,7 @@ impl Rendering {
             }
             last = Some(rendered);
         };
-        let mut fetched = last.inputs.remotes.iter().flat_map(Remotes::values);
-        let may_pass = last.may_pass || fetched.any(|it| matches!(it, Fetched::Failed(_)));
+        let may_pass = last.may_pass || has_failed_remote(&last.inputs);
         if last.result.is_ok() || !may_pass {
             self.fetching = Backoff::default();
         } else if self.fetching.is_due(Instant::now()) {
@@ -147,56 +164,6 @@ impl Rendering {
         }
         Ok(&mut self.last.insert(last).result)
     }
-
-    /// Those of the last render that need no fresh look.
-    fn trusted_remotes(&self, doubts: bool) -> Remotes {
-        let Some(last) = &self.last else {
-            return Remotes::new();
-        };
-        let mut remotes = last.inputs.remotes.clone().unwrap_or_default();
-        remotes.retain(|remote, fetched| {
-            let is_final = remote.is_pinned() && !matches!(fetched, Fetched::Failed(_));
-            last.read_set.remotes().contains(remote) && (is_final || !doubts)
-        });
-        remotes
-    }
-}
-
-fn missing(read_set: &ReadSet, inputs: &Inputs) -> Vec<Remote> {
-    let is_missing = |remote: &&Remote| {
-        inputs
-            .remotes
-            .as_ref()
-            .is_some_and(|known| !known.contains_key(remote))
-    };
-    read_set
-        .remotes()
-        .iter()
-        .filter(is_missing)
-        .cloned()
-        .collect()
-}
-
-async fn fetch_missing(
-    shared: &Shared,
-    read_set: &ReadSet,
-    inputs: &mut Inputs,
-) -> Result<(), String> {
-    if read_set.remotes().len() > MAX_REMOTES {
-        return Err(format!(
-            "the build needs more than {MAX_REMOTES} remote bases and files; split the unit"
-        ));
-    }
-    let missing = missing(read_set, inputs);
-    if let (Some(fetch), Some(remotes)) = (&shared.options.fetcher, &mut inputs.remotes) {
-        let fetches: Vec<_> = missing.iter().map(|remote| fetch(remote.clone())).collect();
-        remotes.extend(
-            missing
-                .into_iter()
-                .zip(futures::future::join_all(fetches).await),
-        );
-    }
-    Ok(())
 }
 
 async fn bring_up_to_date(
@@ -225,19 +192,14 @@ fn renders_alike(a: &Unit, b: &Unit) -> bool {
         && (&a.site, a.treatment_id()) == (&b.site, b.treatment_id())
 }
 
-fn are_same(a: &Inputs, b: &Inputs) -> bool {
-    fn remotes(inputs: &Inputs) -> impl Iterator<Item = (&Remote, Digest)> {
-        inputs
-            .remotes
-            .iter()
-            .flatten()
-            .map(|(remote, fetched)| (remote, fetched.digest()))
-    }
-    Arc::ptr_eq(&a.tree, &b.tree) && a.configs == b.configs && remotes(a).eq(remotes(b))
-}
-
-fn render(shared: &Shared, unit: Arc<Unit>, recipe: &Recipe, inputs: Inputs) -> Last {
+fn render(shared: &Arc<Shared>, unit: Arc<Unit>, recipe: &Recipe, mut inputs: Inputs) -> Last {
+    inputs.programs = Some(Arc::new(Children {
+        shared: shared.clone(),
+        unit: unit.clone(),
+        runtime: tokio::runtime::Handle::current(),
+    }));
     let rendering = shared.renderer.render(recipe, &inputs);
+    inputs.programs = None;
     tracing::info!(unit = %unit.id, "rendered");
     let _ = shared.events.send(Event::Rendered {
         unit: unit.id.clone(),
@@ -251,14 +213,12 @@ fn render(shared: &Shared, unit: Arc<Unit>, recipe: &Recipe, inputs: Inputs) -> 
                 topic: Topic::Warning,
                 message,
             };
-            prepared.notices.extend(
-                rendering
-                    .warnings
-                    .iter()
-                    .map(ToString::to_string)
-                    .map(warning),
-            );
-            Ok(Render::of(prepared))
+            let warnings = rendering.warnings.iter().map(ToString::to_string);
+            (prepared.notices).extend(warnings.chain(rendering.repeated).map(warning));
+            Ok(Render {
+                source_types: rendering.source_types,
+                ..Render::of(prepared)
+            })
         }
         Err(error) if rendering.path_not_found => Err((Phase::Source, error.to_string())),
         Err(error) => Err((Phase::Render, error.to_string())),
@@ -279,6 +239,7 @@ impl Render {
             hooks: prepared.hooks,
             skipped: prepared.skipped,
             notices: prepared.notices,
+            source_types: Vec::new(),
             wanted: Arc::default(),
             unplaced: BTreeMap::new(),
             placing: Backoff::default(),
@@ -338,6 +299,7 @@ impl Render {
             self.unplaced
                 .insert(object.id.clone(), format!("{object}: {reason}"));
         }
+        crate::crossplane::put_last(&mut self.objects, answers.values().flatten().flatten());
         self.placed = true;
         self.list_wanted(unit);
     }

@@ -18,12 +18,12 @@ pub use jsonnet::evaluate as evaluate_jsonnet;
 use kustomize::ParseCache;
 use manifest::{Diagnostic, Object};
 pub use objects::repetition;
-pub use programs::{Failure, Programs};
+pub use programs::{Failure, JSONNET_COMMAND, JSONNET_MEMORY, JSONNET_OUT_OF_MEMORY, Programs};
 pub use site::check_source;
 use site::{Site, Tool};
 
 use crate::read_set::Recorder;
-use crate::{Inputs, ReadSet, Rendering};
+use crate::{Inputs, ReadSet, Rendering, Supplier};
 
 /// All that an Application and Argo's settings say about a render.
 #[derive(Clone, Default, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Application {
     /// They are in `spec.sources`, and not in `spec.source`.
     pub is_list: bool,
     pub settings: Settings,
+    /// For the caller: a render fetches nothing.
+    pub supplier: Option<Supplier>,
 }
 
 /// From argocd-cm.

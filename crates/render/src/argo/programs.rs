@@ -7,6 +7,12 @@ use manifest::Diagnostic;
 
 use crate::helm::ChartFiles;
 
+/// The argument with which our own program evaluates Jsonnet, from its input to its output.
+pub const JSONNET_COMMAND: &str = "evaluate-jsonnet";
+pub const JSONNET_MEMORY: usize = 512 << 20;
+/// The exit code of an evaluation that needs more.
+pub const JSONNET_OUT_OF_MEMORY: i32 = 3;
+
 /// Each call blocks until it is done.
 pub trait Programs: Send + Sync {
     /// What `helm template` prints for these values and further arguments.

@@ -41,6 +41,21 @@ impl Stage {
     }
 }
 
+impl From<ChartError> for SourceError {
+    fn from(ChartError { stage, message }: ChartError) -> Self {
+        let kind = match stage {
+            Stage::Authentication => SourceErrorKind::Authentication,
+            Stage::Verification => SourceErrorKind::Verification,
+            Stage::Storage => SourceErrorKind::Storage,
+            Stage::Pull => SourceErrorKind::Remote,
+            Stage::Reference | Stage::ValuesFiles | Stage::Dependency | Stage::Package => {
+                SourceErrorKind::Content
+            }
+        };
+        Self { kind, message }
+    }
+}
+
 impl ChartError {
     pub(super) fn in_dependency(self, name: &str) -> Self {
         let stage = match self.stage {

@@ -64,8 +64,13 @@ impl Mirror {
         let start = Instant::now();
         let refs = Refs::list(&mut self.transport, targets.iter().flatten(), deadline).await;
         for target in &mut targets {
-            let is_unknown = |it: &&Target| refs.as_ref().is_ok_and(|refs| refs.resolve(it).is_err());
-            let hex = target.as_ref().ok().filter(is_unknown).and_then(Target::abbreviation);
+            let is_unknown =
+                |it: &&Target| refs.as_ref().is_ok_and(|refs| refs.resolve(it).is_err());
+            let hex = target
+                .as_ref()
+                .ok()
+                .filter(is_unknown)
+                .and_then(Target::abbreviation);
             if let Some(hex) = hex.map(str::to_owned) {
                 *target = self.expand(hex, deadline).await.map(Target::commit);
             }
@@ -104,7 +109,9 @@ impl Mirror {
         }
         let history = self.history(None, deadline).await?;
         let id = history.commit_beginning(&hex).await.ok_or_else(|| {
-            SourceError::git(format!("'{hex}' is no branch or tag, and does not name one commit"))
+            SourceError::git(format!(
+                "'{hex}' is no branch or tag, and does not name one commit"
+            ))
         })?;
         self.abbreviated.insert(hex, id);
         Ok(id)
@@ -255,7 +262,11 @@ impl Mirror {
         Ok(())
     }
 
-    async fn history(&mut self, name: Option<&str>, deadline: Duration) -> Result<Store, SourceError> {
+    async fn history(
+        &mut self,
+        name: Option<&str>,
+        deadline: Duration,
+    ) -> Result<Store, SourceError> {
         let refspecs = match name {
             Some(name) => vec![format!("+{name}:refs/history")],
             None => ["heads", "tags"]

@@ -106,13 +106,7 @@ fn describe(spec: &GitRepositorySpec, composed: Composed) -> Fetched {
         revision: snapshot.revision.clone(),
         files: snapshot.files(),
         file_name: format!("{commit}.tar.gz"),
-        commit: snapshot.commit.clone().map(|commit| {
-            Arc::new(Commit {
-                id: commit.id,
-                author: commit.author,
-                subject: commit.subject,
-            })
-        }),
+        commit: commit_of(snapshot),
         detail: Some(composed.detail),
         ..Content::default()
     };
@@ -131,6 +125,15 @@ fn describe(spec: &GitRepositorySpec, composed: Composed) -> Fetched {
         }),
         ..Fetched::new(content)
     }
+}
+
+pub fn commit_of(snapshot: &Snapshot) -> Option<Arc<Commit>> {
+    let commit = snapshot.commit.clone()?;
+    Some(Arc::new(Commit {
+        id: commit.id,
+        author: commit.author,
+        subject: commit.subject,
+    }))
 }
 
 fn old_fields(spec: &GitRepositorySpec) -> impl Iterator<Item = String> {

@@ -93,6 +93,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
             prefix: CONTROLLER.to_owned(),
             applies: true,
             on_adoption_only: false,
+            only_with_label: None,
         }],
         leftover_labels: Vec::new(),
         leftover_annotations: Vec::new(),

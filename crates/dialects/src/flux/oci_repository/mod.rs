@@ -11,6 +11,7 @@ use pull::Pulled;
 use serde_json::json;
 use source::oci::{Access, Address, OciDigest, PublicKeys, Repository};
 use version::Wanted;
+pub use version::highest;
 
 use super::sources::{
     self, Content, Fetched, Look, ORIGIN_REVISION, Outcome, Problem, SourceKind, URL_INVALID,

@@ -75,7 +75,7 @@ impl Wanted {
 }
 
 /// A tag cannot hold a `+`, so Helm writes `_` for it.
-fn highest(
+pub fn highest(
     tags: Vec<String>,
     range: &str,
     filter: Option<&str>,

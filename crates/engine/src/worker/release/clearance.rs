@@ -39,6 +39,7 @@ impl Pass<'_> {
         let mut batch = self
             .doomed_among(action, name, &intent.deletes, &mut clearance)
             .await?;
+        self.await_consent(action, &batch).await?;
         let shrinkage = intent
             .sizes
             .and_then(|(before, after)| guard::shrinkage(before, after, batch.len()));
@@ -117,6 +118,7 @@ impl Pass<'_> {
                 has_heir
                     || belongs_elsewhere(seen, name)
                     || seen.marks.annotation(RESOURCE_POLICY) == Some("keep")
+                    || guard::is_marked_to_stay(self.unit, &seen.marks)
             };
             match self.doomed(id, Cause::Release) {
                 None => drop(clearance.spared.insert(path)),

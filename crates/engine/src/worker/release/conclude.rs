@@ -92,7 +92,7 @@ impl Pass<'_> {
         (self.books).record_run(run.action(), changed.map(Revision::facts), result.is_ok());
         match run.action() {
             Action::Install | Action::Upgrade => {
-                state.forced = false;
+                (state.forced, state.operating.has_run) = (false, true);
                 self.note_release(run, made, result, ending.took);
             }
             Action::Test => self.note_tests(&run.release, latest.as_deref(), result),

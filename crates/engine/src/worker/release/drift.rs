@@ -1,6 +1,6 @@
 //! Holds the objects of a release to its stored manifest, by the rules of any other unit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
@@ -15,15 +15,31 @@ use crate::helm::{Drift, DriftMode, Release, ReleaseName};
 use crate::live::Seen;
 use crate::plan::{ActionKind, Applied, Decision, Step};
 use crate::report::{Outcome, Phase, summarize};
+use crate::sync::Standing;
 use crate::unit::Ignore;
 use crate::worker::pass::{Flow, Pass};
 use crate::worker::rendering::Render;
+use crate::worker::sync::Outline;
 
 pub struct Watching {
     render: Render,
     ignore: Vec<Ignore>,
+    treatment: Option<Digest>,
     /// The objects that were found to differ, each as it was then.
     drifted: HashMap<ObjectId, Applied>,
+    removed: HashSet<ObjectId>,
+    /// Those of its workloads, if the unit reports them.
+    pub images: Arc<[String]>,
+}
+
+impl Watching {
+    pub fn standing(&self, id: &ObjectId) -> Standing {
+        match () {
+            () if self.removed.contains(id) => Standing::Missing,
+            () if self.drifted.contains_key(id) => Standing::Differs,
+            () => Standing::Same,
+        }
+    }
 }
 
 impl Releasing {
@@ -41,7 +57,8 @@ impl Pass<'_> {
         full_round: bool,
     ) -> Flow {
         state.drift.take_if(|known| {
-            known.ignore != self.unit.ignore || release.drift == DriftMode::Ignore
+            (&known.ignore, known.treatment) != (&self.unit.ignore, self.unit.treatment_id())
+                || release.drift == DriftMode::Ignore
         });
         if release.drift == DriftMode::Ignore {
             return Continue(());
@@ -57,9 +74,9 @@ impl Pass<'_> {
         let watching = state.drift.insert(watching);
         let render = &mut watching.render;
         render.place(self.shared, self.unit, self.objects).await;
-        self.objects
-            .managed
-            .retain(|id, _| render.wanted.contains_key(id));
+        // A comparison has the chart's CRDs too.
+        let is_compared = |id: &ObjectId| self.unit.syncing.is_some() && self.books.lists(id);
+        (self.objects.managed).retain(|id, _| render.wanted.contains_key(id) || is_compared(id));
         let learned = self
             .objects
             .learn(render.placed_objects().map(|object| &object.id), &self.api)
@@ -71,15 +88,31 @@ impl Pass<'_> {
         let checked = if release.drift == DriftMode::Report {
             self.report_drift(watching).await
         } else {
-            // An object that another unit applies leaves the inventory there, but is still Helm's.
-            let inventory = self.books.inventory();
             self.memory.full_round = full_round;
-            let corrected = self.apply(render).await.map_continue(drop);
-            self.books.replace((*inventory).clone());
-            corrected
+            self.restore(render).await
         };
         self.delivery = Some(self.objects.delivery(&watching.render.objects));
         checked
+    }
+
+    async fn restore(&mut self, render: &mut Render) -> Flow {
+        // An object that another unit applies leaves the inventory there, but is still Helm's.
+        let inventory = self.books.inventory();
+        let restored = self.apply(render).await.map_continue(drop);
+        self.books.replace((*inventory).clone());
+        restored
+    }
+
+    /// Undoes the drift that was reported, and returns whether none is left.
+    pub(super) async fn correct_drift(&mut self, state: &mut Releasing) -> Flow<bool> {
+        let is_clean = |it: &Watching| it.drifted.is_empty() && it.removed.is_empty();
+        let Some(watching) = state.drift.as_deref_mut().filter(|it| !is_clean(it)) else {
+            return Continue(true);
+        };
+        self.restore(&mut watching.render).await?;
+        self.report_drift(watching).await?;
+        self.delivery = Some(self.objects.delivery(&watching.render.objects));
+        Continue(is_clean(watching))
     }
 
     async fn begin_watching(
@@ -112,11 +145,18 @@ impl Pass<'_> {
             desired::prepare(manifest, secrets, &unit, &[Arc::new(guard::screen)])
         });
         match preparing.await {
-            Ok(Ok(prepared)) => Continue(Box::new(Watching {
-                render: Render::of(prepared),
-                ignore: self.unit.ignore.clone(),
-                drifted: HashMap::new(),
-            })),
+            Ok(Ok(prepared)) => {
+                let render = Render::of(prepared);
+                let outline = (self.unit.syncing.as_ref()).map(|_| Outline::of(&render));
+                Continue(Box::new(Watching {
+                    images: outline.map(|it| it.images).unwrap_or_default(),
+                    ignore: self.unit.ignore.clone(),
+                    treatment: self.unit.treatment_id(),
+                    drifted: HashMap::new(),
+                    removed: HashSet::new(),
+                    render,
+                }))
+            }
             Ok(Err(error)) => Break(Outcome::Failed(
                 Phase::Apply,
                 format!("cannot detect drift: {error}"),
@@ -151,6 +191,7 @@ impl Pass<'_> {
 
     async fn report_drift(&mut self, watching: &mut Watching) -> Flow {
         let (mut known, mut found) = (std::mem::take(&mut watching.drifted), Vec::new());
+        watching.removed.clear();
         for object in watching.render.placed_objects() {
             let decision = self.decide(object, &mut self.shared.graph.lock());
             let Some(managed) = self.objects.managed.get_mut(&object.id) else {
@@ -167,6 +208,7 @@ impl Pass<'_> {
                 .map(|seen| Applied::new(object, seen));
             let Some(now) = now.filter(|_| action.kind != ActionKind::Create) else {
                 found.push(format!("{} removed", object.id));
+                watching.removed.insert(object.id.clone());
                 continue;
             };
             if known.remove(&object.id).as_ref() != Some(&now) {

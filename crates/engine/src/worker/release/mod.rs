@@ -2,10 +2,13 @@
 //!
 //! A run goes on between passes. It wakes the unit when Helm has rendered, and when it has ended.
 
+mod application;
 mod clearance;
 mod conclude;
 mod drift;
+mod limits;
 mod observe;
+mod operation;
 mod own_source;
 mod pods;
 mod publish;
@@ -18,7 +21,7 @@ mod wish;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use manifest::ObjectId;
 use observe::Observed;
@@ -30,6 +33,7 @@ use wish::Wish;
 
 use super::pacing::Backoff;
 use super::pass::{Flow, Pass};
+use crate::destination::Cluster;
 use crate::engine::Shared;
 use crate::helm::decide::{self, Facts, Standing, Step};
 use crate::helm::job::Ending;
@@ -39,6 +43,7 @@ use crate::helm::{
 };
 use crate::live::{ConfigWatch, Seen, Tracked};
 use crate::report::{Inventory, Notice, Outcome, Phase};
+use crate::sync::Progress;
 use crate::unit::Unit;
 
 /// What one pass over a release leaves for the next.
@@ -52,6 +57,10 @@ pub struct Releasing {
     /// Since when the other units cannot know what the release wants.
     undecided_since: Option<Instant>,
     wish: Option<Arc<Wish>>,
+    reading: Option<Box<application::Reading>>,
+    operating: operation::Operating,
+    /// The way to the cluster by which `storage` is followed.
+    cluster: Weak<Cluster>,
     storage: Option<Following>,
     observed: Option<Observed>,
     drift: Option<Box<drift::Watching>>,
@@ -109,11 +118,9 @@ impl Releasing {
         record: &Record,
         waker: &Arc<Notify>,
     ) -> &Following {
-        if self
-            .storage
-            .as_ref()
-            .is_some_and(|storage| storage.name != *name)
-        {
+        let cluster = Arc::downgrade(shared.cluster_of(unit));
+        let has_moved = !std::mem::replace(&mut self.cluster, cluster).ptr_eq(&self.cluster);
+        if (self.storage.as_ref()).is_some_and(|storage| has_moved || storage.name != *name) {
             (self.storage, self.observed, self.drift, self.made) = (None, None, None, None);
         }
         (self.storage).get_or_insert_with(|| {
@@ -154,8 +161,11 @@ impl Pass<'_> {
         self.publish_release(state, outcome);
         // What was tracked before the start is kept until the first look at drift.
         let awaits_drift = release.drift != DriftMode::Ignore && self.memory.stored_seal.is_some();
-        let keeps_objects =
-            awaits_drift || state.drift.is_some() || state.run.is_some() || state.ended.is_some();
+        let keeps_objects = self.unit.syncing.is_some()
+            || awaits_drift
+            || state.drift.is_some()
+            || state.run.is_some()
+            || state.ended.is_some();
         if !keeps_objects && state.health_since.is_none() && !matches!(outcome, Outcome::Held(_)) {
             self.objects.managed.clear();
         }
@@ -166,6 +176,7 @@ impl Pass<'_> {
             self.notice(topic, message);
         }
         self.memory.record.running = state.run.as_ref().map(|run| run.action());
+        self.account_for_release(state, outcome).await;
         flow
     }
 
@@ -214,6 +225,7 @@ impl Pass<'_> {
         let latest = self.memory.record.history.first();
         let other_chart = latest.is_some_and(|latest| latest.chart_name != wish.chart.name);
         if name != release.name || (other_chart && release.reinstalls_other_chart) {
+            self.await_operation(state, &wish, true).await?;
             self.await_inputs(state).await?;
             self.remove_release(state, release, &name, name != release.name)
                 .await?;
@@ -251,8 +263,19 @@ impl Pass<'_> {
             if !matches!(step, Step::Rest | Step::Test | Step::AwaitHealth) {
                 state.drift = None;
             }
+            let needs_operation = match step {
+                Step::Rest | Step::AwaitOther | Step::AwaitHealth => false,
+                // An operation that was cut short has left it pending.
+                Step::Unlock => {
+                    (self.operation()).is_none_or(|it| it.progress == Progress::Succeeded)
+                }
+                _ => true,
+            };
+            if needs_operation {
+                self.await_operation(state, wish, true).await?;
+            }
             match step {
-                Step::Rest => return self.rest(state, release, full_round).await,
+                Step::Rest => return self.rest(state, wish, full_round).await,
                 Step::AwaitOther => {
                     let message = format!(
                         "someone else's Helm is at work on the release {}",
@@ -324,10 +347,10 @@ impl Pass<'_> {
     async fn rest(
         &mut self,
         state: &mut Releasing,
-        release: &Release,
+        wish: &Arc<Wish>,
         full_round: bool,
     ) -> Flow<Outcome> {
-        let record = &mut self.memory.record;
+        let (record, release) = (&mut self.memory.record, &wish.release);
         let recovery = record
             .last_action
             .map(|action| release.procedure(action).recovery);
@@ -355,6 +378,9 @@ impl Pass<'_> {
         state.may_define = None;
         self.withdraw_whole().await;
         self.check_drift(state, release, full_round).await?;
+        if self.unit.syncing.is_some() {
+            return Box::pin(self.rest_between_operations(state, wish)).await;
+        }
         match self
             .memory
             .record

@@ -288,11 +288,14 @@ impl Pass<'_> {
             let is_first = recorded.is_none();
             let fits =
                 is_first && is_unowned && standing == Standing::Current && release.edits.is_empty();
-            if !fits && !self.has_our_labels(&latest) {
+            // Helm's record does not say which files a chart was made from.
+            let knows_edits = release.application.is_none();
+            if !(fits && knows_edits || self.has_our_labels(&latest)) {
                 return Continue(Standing::Foreign);
             }
             // Otherwise we made it, and were stopped before we could record that.
-            let has_our_edits = !latest.by_rollback
+            let has_our_edits = knows_edits
+                && !latest.by_rollback
                 && (is_first || record.attempt.generation == self.unit.generation);
             let digest = wish
                 .chart_digest

@@ -22,7 +22,7 @@ impl Pass<'_> {
             Some(run) => run.is_committed(),
             None if !self.is_active() => self.unit.stall.is_none(),
             None => {
-                outcome.is_ready()
+                matches!(outcome, Outcome::Ready { .. } | Outcome::OutOfSync(_))
                     || released.is_some_and(|(wish, latest)| {
                         wish.is_released_as(&latest, &self.memory.record)
                     })

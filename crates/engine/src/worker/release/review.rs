@@ -78,6 +78,7 @@ impl Pass<'_> {
         let has_hooks = self.check_patience(state, run, &hooks)?;
 
         let after = self.place_entries(&objects, &name.namespace).await?;
+        self.refuse_forbidden(run, &after, &hooks).await?;
         let skipped = self.place_entries(&edited.skipped, &name.namespace).await?;
         let base = self.base_of(state, run).await?;
         let before = base.as_ref().map_or(&[][..], |base| &base.entries);
@@ -112,6 +113,13 @@ impl Pass<'_> {
         }
         if state.made != run.before.as_ref().map(|before| before.facts().version) {
             self.take_over(&before).await?;
+        }
+        if self.unit.syncing.is_some() && state.made.is_none() {
+            // The unit may have applied them itself, before it became a release.
+            let listed = self.books.inventory();
+            let own = after.iter().filter(|entry| listed.contains_key(&entry.id));
+            self.take_over(&dropped(own.cloned().collect(), &before))
+                .await?;
         }
         run.new_objects = self
             .absent_among(&after, run.release.procedure(action).cleans_up)
@@ -273,7 +281,13 @@ fn edit(
     'objects: for Object { mut value, origin } in objects {
         let entry = Entry::of(&value);
         edited.secrets.extend(desired::secret_values(&value));
-        for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
+        let limits = unit.treatment().zip(entry.as_ref());
+        let excluded = limits.and_then(|(limits, entry)| limits.excludes(&entry.id));
+        let excluded = excluded.map(|reason| Screened::Skip(reason.to_owned()));
+        for screened in excluded
+            .into_iter()
+            .chain(screens.iter().filter_map(|screen| screen(&mut value)))
+        {
             let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
             edited.notices.extend(entry.as_ref().map(|entry| Notice {
                 topic: Topic::Skipped,

@@ -162,8 +162,12 @@ impl Pass<'_> {
             Break(_) if self.unit.deleting && self.account_is_gone().await => return Continue(()),
             Break(outcome) => Some(outcome),
         };
-        let wish = wish.clone().continue_value();
-        if run.is_superseded(wish.as_ref(), self.unit.deleting) {
+        let mut wish = wish.clone().continue_value();
+        if wish.is_some() && !self.follows_changes() {
+            wish.clone_from(&run.wish);
+        }
+        let is_called_off = self.lacks_operation() && run.wish.is_some() && !self.unit.deleting;
+        if is_called_off || run.is_superseded(wish.as_ref(), self.unit.deleting) {
             run.job.cancel().await;
             if run.is_committed() {
                 (state.interrupted, state.observed) = (true, None);

@@ -7,6 +7,7 @@ use super::Releasing;
 use crate::helm::storage::Following;
 use crate::helm::{Release, ReleaseName};
 use crate::report::Outcome;
+use crate::unit::Teardown;
 use crate::worker::pass::{Flow, Pass};
 
 impl Pass<'_> {
@@ -15,7 +16,7 @@ impl Pass<'_> {
         state: &mut Releasing,
         release: &Arc<Release>,
     ) -> Flow<Outcome> {
-        if self.unit.suspended {
+        if self.unit.suspended || self.unit.policy.teardown == Teardown::Orphan {
             return Continue(Outcome::Released);
         }
         let record = &self.memory.record;

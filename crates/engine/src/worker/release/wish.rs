@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use manifest::{Diagnostic, ObjectId, Tree};
-use render::ConfigData;
+use render::argo::ReleaseInput;
 use render::helm::{Chart, Values};
+use render::{ConfigData, Inputs};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -25,6 +26,7 @@ const SHORT_DIGEST: usize = 12;
 
 type Configs = BTreeMap<ObjectId, Option<Arc<ConfigData>>>;
 
+#[derive(Clone)]
 pub struct Wish {
     pub release: Arc<Release>,
     /// That of the source.
@@ -38,6 +40,35 @@ pub struct Wish {
 }
 
 impl Wish {
+    /// The chart's files count as an edit, since they can change under one version.
+    pub fn of_input(release: &Release, input: ReleaseInput, inputs: &Inputs) -> Self {
+        let files = format!("sha256:{}", input.digest);
+        Self {
+            release: Arc::new(Release {
+                edit_digests: [Some(files), None],
+                ..release.clone()
+            }),
+            revision: inputs.revision.clone(),
+            chart: input.chart,
+            chart_digest: None,
+            values_digest: input.values.digest(),
+            values: Arc::new(input.values),
+            tree: inputs.tree.clone(),
+            configs: Configs::new(),
+        }
+    }
+
+    /// The same wish, from a revision that has changed nothing in it.
+    pub fn at(self: Arc<Self>, revision: &Arc<str>) -> Arc<Self> {
+        if self.revision == *revision {
+            return self;
+        }
+        Arc::new(Self {
+            revision: revision.clone(),
+            ..Self::clone(&self)
+        })
+    }
+
     pub fn attempt(&self, generation: i64) -> Attempt {
         Attempt {
             generation,
@@ -115,6 +146,9 @@ impl Pass<'_> {
         let last = state.wish.take();
         let generation = self.sync_own_source(state, release).await?;
         let revision = self.chart_revision(state, generation)?;
+        if let Some(application) = &release.application {
+            return Box::pin(self.wish_of_application(state, release, application, revision)).await;
+        }
         state.watch_configs(self.shared, release, self.waker);
         let mut configs = Configs::new();
         for config in &state.configs {
@@ -193,7 +227,8 @@ impl Pass<'_> {
         let remaining = GRACE.checked_sub(since.elapsed());
         self.wake_after(remaining);
         // After a restart the stored outcome stands, however long the chart takes.
-        let is_news = self.memory.record.attempt.generation != self.unit.generation;
+        let is_news = self.memory.record.attempt.generation != self.unit.generation
+            && self.unit.syncing.is_none();
         Break(match remaining {
             None if is_news => Outcome::Applying(format!("waiting for {}", self.unit.source)),
             _ => Outcome::Pending,

@@ -8,6 +8,7 @@ mod values;
 
 use std::sync::Arc;
 
+use api::argo::Source;
 use kustomize::{ChartSource, Template};
 use manifest::{Diagnostic, Digest, Tree};
 pub use templater::Capabilities;
@@ -26,6 +27,16 @@ pub struct ReleaseInput {
 }
 
 pub(super) fn release(site: &Site) -> Result<ReleaseInput, Diagnostic> {
+    let terms = |source: &Source| {
+        let helm = source.helm.clone().unwrap_or_default();
+        let cluster = (helm.kube_version, helm.api_versions);
+        let switches = (helm.skip_crds, helm.skip_schema_validation);
+        (helm.release_name, helm.namespace, cluster, switches)
+    };
+    if terms(&site.source) != terms(&site.application.sources[site.index]) {
+        let message = "for a release, an .argocd-source file may change only the values";
+        return Err(Diagnostic::new(message).hint("move its other options to the Application"));
+    }
     let files = chart::complete(&site.tree, &site.directory, site.inputs.remotes.as_deref())?;
     Ok(ReleaseInput {
         digest: files.digest(),

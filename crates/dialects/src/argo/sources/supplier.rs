@@ -1,0 +1,147 @@
+//! Fetches what a render finds that it needs, with the credentials that its Application may use.
+
+use std::sync::Arc;
+
+use api::argo::{AppProjectSpec, ApplicationSpec};
+use engine::SourceState;
+use manifest::tree::Entry;
+use manifest::{Diagnostic, Digest, Hasher, Tree};
+use render::{Fetched, Remote, Supplier};
+use source::Credentials;
+
+use super::keyring::Keyring;
+use super::origin::Wanted;
+use super::{Lease, NEVER, Pool};
+use crate::argo::application::project_name;
+use crate::argo::config::Config;
+use crate::argo::project::permits_source;
+use crate::remotes;
+
+struct Rights {
+    pool: Pool,
+    keyring: Arc<Keyring>,
+    project: String,
+    permitted: Vec<String>,
+    /// The URLs of the Application's own Git sources.
+    own: Vec<String>,
+    passes_credentials: bool,
+}
+
+impl Pool {
+    pub fn supplier(
+        &self,
+        spec: &ApplicationSpec,
+        project: &AppProjectSpec,
+        config: &Config,
+    ) -> Supplier {
+        let sources = || spec.all_sources().iter();
+        let own = sources().filter(|it| it.chart.is_empty() && !it.repo_url.starts_with("oci://"));
+        let rights = Arc::new(Rights {
+            pool: self.clone(),
+            keyring: self.keyring(config),
+            project: project_name(&spec.project).to_owned(),
+            permitted: project.source_repos.clone(),
+            own: own.map(|source| source.repo_url.clone()).collect(),
+            passes_credentials: (sources().flat_map(|it| &it.helm)).any(|it| it.pass_credentials),
+        });
+        let mut edition = Hasher::default();
+        edition.part(rights.keyring.edition.to_le_bytes());
+        Supplier {
+            edition: (rights.permitted.iter().fold(&mut edition, Hasher::part)).finish(),
+            fetch: Arc::new(move |remote| {
+                let rights = rights.clone();
+                Box::pin(async move { rights.fetch(remote).await.unwrap_or_else(Fetched::Failed) })
+            }),
+        }
+    }
+}
+
+impl Rights {
+    async fn fetch(&self, remote: Remote) -> Result<Fetched, String> {
+        let credentials = match &remote {
+            Remote::Chart {
+                repository,
+                name,
+                version,
+                locked,
+            } => {
+                let wanted = self.chart(repository, name, locked.as_ref().unwrap_or(version))?;
+                return pulled(self.pool.enter(wanted, NEVER)).await;
+            }
+            Remote::Repository { url, .. } => {
+                match self.own.iter().find(|own| source::is_same_server(own, url)) {
+                    Some(own) => self.keyring.keys(own, &self.project).git()?,
+                    None => self.keyring.no_keys(url).git()?,
+                }
+            }
+            Remote::File { .. } | Remote::Capabilities => Credentials::default(),
+        };
+        Ok(remotes::fetch(&self.pool.0.git, remote, credentials).await)
+    }
+
+    fn chart(&self, repository: &str, name: &str, version: &str) -> Result<Wanted, String> {
+        let url = match (repository.strip_prefix('@')).or(repository.strip_prefix("alias:")) {
+            Some(alias) => self
+                .keyring
+                .url_named(alias, &self.project)
+                .ok_or_else(|| {
+                    format!(
+                        "no repository Secret has the name '{alias}'; add one, or write the URL"
+                    )
+                })?,
+            None => repository,
+        };
+        let project = AppProjectSpec {
+            source_repos: self.permitted.clone(),
+            ..AppProjectSpec::default()
+        };
+        let spellings = [url, url.trim_start_matches("oci://")];
+        let keys = match spellings.iter().any(|url| permits_source(&project, url)) {
+            true => self.keyring.keys_of_dependency(url, &self.project),
+            false => self.keyring.no_keys(url),
+        };
+        Ok(Wanted::Chart {
+            repository: keys.charts()?.passing_credentials(self.passes_credentials),
+            name: name.to_owned(),
+            version: version.to_owned(),
+        })
+    }
+}
+
+async fn pulled(lease: Lease) -> Result<Fetched, String> {
+    lease.refresh().await;
+    let state = lease.state().borrow().clone();
+    match state {
+        SourceState::Available(revision) => {
+            let (tree, _lease) = (revision.tree, lease);
+            let leased = Arc::new(Leased { tree, _lease });
+            Ok(Fetched::Tree(leased, revision.digest))
+        }
+        SourceState::Unavailable(why) => Err(why),
+        SourceState::Fetching => Err("an internal error stopped the fetch".to_owned()),
+    }
+}
+
+/// While one render holds a chart, the next that needs it finds it.
+struct Leased {
+    tree: Arc<dyn Tree>,
+    _lease: Lease,
+}
+
+impl Tree for Leased {
+    fn entry(&self, path: &str) -> Result<Option<Entry>, Diagnostic> {
+        self.tree.entry(path)
+    }
+
+    fn read(&self, path: &str) -> Result<Arc<[u8]>, Diagnostic> {
+        self.tree.read(path)
+    }
+
+    fn list(&self, path: &str) -> Result<Vec<(String, Entry)>, Diagnostic> {
+        self.tree.list(path)
+    }
+
+    fn content_id(&self, path: &str) -> Result<Digest, Diagnostic> {
+        self.tree.content_id(path)
+    }
+}
