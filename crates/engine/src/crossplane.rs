@@ -1,11 +1,15 @@
 //! The order of Crossplane's kinds, in every dialect: packages, then definitions, then what they
 //! define. Deletion goes in reverse.
 
+use std::sync::Arc;
+
+use api::terraform::names::WORKSPACE_GROUPS;
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
+use crate::cluster::Resource;
 use crate::desired::{Desired, is_built_in};
-use crate::guard::is_crossplane_s;
+use crate::health;
 
 /// After every stage of a dialect, since the unit may install Crossplane itself.
 const FIRST_STAGE: i32 = 100;
@@ -18,14 +22,29 @@ pub enum Tier {
     Resource,
 }
 
+impl Tier {
+    fn stage(self) -> i32 {
+        FIRST_STAGE + self as i32
+    }
+
+    /// Whether resources stand on it.
+    fn is_foundation(self) -> bool {
+        matches!(self, Self::Package | Self::Definition)
+    }
+}
+
 /// Terraform workspaces look like Crossplane's, and we run them ourselves.
 fn is_terraform_s(kind: &GroupKind) -> bool {
-    kind.group.starts_with("tf.")
+    WORKSPACE_GROUPS.contains(&&*kind.group)
 }
 
 fn tier_of_kind(kind: &GroupKind) -> Tier {
     match (&*kind.group, &*kind.kind) {
         ("pkg.crossplane.io", "Provider" | "Function" | "Configuration") => Tier::Package,
+        // A Usage blocks the deletion of a resource, and so must not wait for that.
+        ("apiextensions.crossplane.io" | "protection.crossplane.io", "Usage" | "ClusterUsage") => {
+            Tier::Resource
+        }
         ("apiextensions.crossplane.io", _) => Tier::Definition,
         _ => Tier::Other,
     }
@@ -33,12 +52,16 @@ fn tier_of_kind(kind: &GroupKind) -> Tier {
 
 /// A claim, a composite or a managed resource, as far as the object itself tells.
 pub fn is_resource(kind: &GroupKind, object: &Value) -> bool {
-    !is_built_in(kind) && !is_terraform_s(kind) && is_crossplane_s(object)
+    !is_built_in(kind) && !is_terraform_s(kind) && health::crossplane::is_resource(object)
+}
+
+fn has_foundations(objects: &[Desired]) -> bool {
+    (objects.iter()).any(|it| tier_of_kind(&it.id.kind).is_foundation())
 }
 
 /// Moves Crossplane's objects to stages of their own, if the render has packages or definitions.
 pub fn arrange(objects: &mut [Desired]) {
-    if (objects.iter()).all(|it| tier_of_kind(&it.id.kind) == Tier::Other) {
+    if !has_foundations(objects) {
         return;
     }
     let is_xrd = |it: &Desired| &*it.id.kind.kind == "CompositeResourceDefinition";
@@ -59,8 +82,22 @@ pub fn arrange(objects: &mut [Desired]) {
             tier => tier,
         };
         object.place.awaited = tier == Tier::Package || is_xrd(object);
-        object.place.stage = FIRST_STAGE + tier as i32;
+        object.place.stage = tier.stage();
     }
+}
+
+/// Does the same for the resources that only the server's list of kinds gives away, such as the
+/// claims of a Configuration's XRDs.
+pub fn put_last<'a>(objects: &mut [Desired], served: impl Iterator<Item = &'a Arc<Resource>>) {
+    let served = served.filter(|it| it.by_crossplane);
+    let kinds: Vec<&GroupKind> = served.map(|it| &it.kind).collect();
+    if kinds.is_empty() || !has_foundations(objects) {
+        return;
+    }
+    for object in objects.iter_mut().filter(|it| kinds.contains(&&it.id.kind)) {
+        (object.place.stage, object.place.awaited) = (Tier::Resource.stage(), false);
+    }
+    objects.sort_by(|a, b| (a.wave, a.place, &a.id).cmp(&(b.wave, b.place, &b.id)));
 }
 
 /// For objects that go together, each with whether it [`is_resource`]. A lower tier waits until
@@ -74,12 +111,11 @@ pub fn tiers_of_deletion(going: &[(&ObjectId, bool)]) -> Vec<Tier> {
         tier => tier,
     };
     let tiers: Vec<Tier> = going.iter().map(tier).collect();
-    let is_dismantled = (tiers.iter()).any(|it| matches!(it, Tier::Package | Tier::Definition));
+    let is_dismantled = tiers.iter().any(|it| it.is_foundation());
     let has_resources = tiers.contains(&Tier::Resource);
+    let holds_credentials = |id: &ObjectId| id.kind.is("", "Secret") || id.kind.is("", "Namespace");
     let settle = |((id, _), tier): (&(&ObjectId, bool), &Tier)| match tier {
-        Tier::Other if has_resources && !is_dismantled && !id.kind.is("", "Secret") => {
-            Tier::Resource
-        }
+        Tier::Other if has_resources && !is_dismantled && !holds_credentials(id) => Tier::Resource,
         tier => *tier,
     };
     going.iter().zip(&tiers).map(settle).collect()
@@ -106,6 +142,12 @@ mod tests {
         assert_eq!(
             tiers(&[&claim, &provider, &service]),
             [Resource, Package, Other]
+        );
+        let usage = id("apiextensions.crossplane.io", "Usage");
+        let [ours, theirs] = ["tf.upbound.io", "aws.upbound.io"].map(|it| id(it, "ProviderConfig"));
+        assert_eq!(
+            tiers(&[&claim, &usage, &theirs, &ours]),
+            [Resource, Resource, Definition, Other]
         );
     }
 }

@@ -16,7 +16,7 @@ use super::requests::{Api, ApiError, escape};
 use crate::health::{crossplane, items};
 
 const DEADLINE: Duration = Duration::from_secs(10);
-const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+pub(super) const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 /// A kind as the server serves it, at one version.
@@ -36,7 +36,8 @@ impl Resource {
             kind,
             version: version.into(),
             plural: plural.into(),
-            namespaced: true, by_crossplane: false,
+            namespaced: true,
+            by_crossplane: false,
         }
     }
 
@@ -185,7 +186,9 @@ fn resources_in(listing: &Value, group: &str, version: &str) -> Vec<Arc<Resource
         let kind = GroupKind::new(group, entry["kind"].as_str()?);
         // A Workspace has the categories too, but must equal the resource that its dialect names.
         let is_ours = api::terraform::names::is_unit(&kind);
-        Some(Arc::new(Resource { by_crossplane: !is_ours && is_by_crossplane(entry), kind,
+        Some(Arc::new(Resource {
+            by_crossplane: !is_ours && is_by_crossplane(entry),
+            kind,
             version: version.into(),
             plural: plural.into(),
             namespaced: entry["namespaced"].as_bool()?,
@@ -223,7 +226,8 @@ fn deletable_in(group: &Value) -> Vec<Resource> {
                         &text(&entry["responseKind"]["kind"]),
                     ),
                     version: text(&version["version"]),
-                    namespaced: entry["scope"] == "Namespaced", by_crossplane: is_by_crossplane(entry),
+                    namespaced: entry["scope"] == "Namespaced",
+                    by_crossplane: is_by_crossplane(entry),
                     plural,
                 });
             }

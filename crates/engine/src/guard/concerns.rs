@@ -35,7 +35,7 @@ pub fn of_object(id: &ObjectId, object: &Value) -> Option<String> {
         () if is_storage(id) && !is_ephemeral(object) => "its data would be lost",
         () if is_cluster => "the cluster would be destroyed",
         () if id.kind.is("ceph.rook.io", "CephCluster") => "its volumes would be lost",
-        () if is_crossplane_s(object) && !orphans(&object["spec"]) => {
+        () if crossplane::is_resource(object) && !orphans(&object["spec"]) => {
             "Crossplane would destroy what it stands for"
         }
         () => return None,
@@ -88,24 +88,6 @@ fn is_ephemeral(claim: &Value) -> bool {
     owners.any(|owner| owner["apiVersion"] == "v1" && owner["kind"] == "Pod")
 }
 
-/// A managed resource, a composite or a claim.
-pub fn is_crossplane_s(object: &Value) -> bool {
-    let mut finalizers = object["metadata"]["finalizers"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let has = |field: &str| !object["spec"][field].is_null();
-    finalizers.any(|name| crossplane::FINALIZERS.iter().any(|known| name == known))
-        || [
-            "forProvider",
-            "compositionRef",
-            "compositionSelector",
-            "crossplane",
-        ]
-        .into_iter()
-        .any(has)
-}
-
 /// What becomes of the thing outside the cluster that an object stands for, when the object goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum External {
@@ -116,7 +98,7 @@ pub enum External {
 /// A composite that a claim holds is the same thing as the claim, and so does not count again.
 pub fn external(object: &Value) -> Option<External> {
     let spec = &object["spec"];
-    (is_crossplane_s(object) && spec["claimRef"].is_null()).then(|| match orphans(spec) {
+    (crossplane::is_resource(object) && spec["claimRef"].is_null()).then(|| match orphans(spec) {
         true => External::Orphaned,
         false => External::Destroyed,
     })

@@ -248,7 +248,9 @@ impl Hearing {
             found.contains(uid) || going.uids.contains(uid)
         };
         let mut casualties = Vec::new();
-        for it in &reach.found {
+        // The batch itself waits for those of its own that are still going.
+        let is_awaited = |it: &&Found| it.is_terminating() && going.ids.contains(&it.id);
+        for it in reach.found.iter().filter(|it| !is_awaited(it)) {
             let is_incidental = match id.kind.is("", "Namespace") {
                 true => concerns::is_incidental(&it.id, &it.object),
                 false => owners_of(&it.object).iter().any(goes),
@@ -257,6 +259,10 @@ impl Hearing {
             // An approval does not cover what arrives after it.
             if casualty.concern.is_some() {
                 content.part(uid_of(&it.object));
+            }
+            // Nor is leave to destroy a resource leave to strand it half-way.
+            if it.is_terminating() {
+                content.part("terminating");
             }
             casualties.push(casualty);
         }
@@ -290,12 +296,8 @@ impl Hearing {
         concerns::of_object(id, object).filter(|_| !is_unit())
     }
 
-    fn casualty(
-        &self,
-        Found { id, object }: &Found,
-        is_listed: bool,
-        is_incidental: bool,
-    ) -> Casualty {
+    fn casualty(&self, found: &Found, is_listed: bool, is_incidental: bool) -> Casualty {
+        let Found { id, object } = found;
         let fate = self.shared.graph.lock().fate(&self.unit.site, id);
         let is_tenant = self.unit.acting_as.is_some();
         let concern = match &fate {
@@ -326,7 +328,10 @@ impl Hearing {
             } else {
                 id.to_string()
             },
-            concern: self.concern_of(id, object).or(concern),
+            concern: match found.is_terminating() {
+                true => Some("Crossplane has not finished deleting it".to_owned()),
+                false => self.concern_of(id, object).or(concern),
+            },
             unit: match fate {
                 Fate::Staying(unit) | Fate::Going(unit) => Some(unit.id.clone()),
                 Fate::Unmanaged => None,

@@ -22,7 +22,7 @@ mod weakening;
 use std::sync::Arc;
 
 use api::own::{GROUP, VERSION};
-pub(crate) use concerns::{is_crossplane_s, shrinkage};
+pub(crate) use concerns::shrinkage;
 pub(crate) use deletion::{Doomed, Examined, Verdict};
 pub(crate) use docket::Part;
 pub(crate) use hearing::{Adjourned, Hearing};
@@ -30,7 +30,7 @@ pub use hearing::{Warrant, Whole};
 pub(crate) use key::content_of;
 use manifest::{GroupKind, ObjectId};
 pub use permit::Permit;
-pub(crate) use permit::{Cause, Protection, protection};
+pub(crate) use permit::{Cause, Protection, is_marked_to_stay, protection};
 pub use schedule::Schedule;
 use serde_json::Value;
 pub use step::{Action, Step};

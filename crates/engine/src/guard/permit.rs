@@ -98,7 +98,7 @@ pub enum Protection {
     Paused(Pause),
 }
 
-pub(super) fn is_marked_to_stay(unit: &Unit, marks: &Marks) -> bool {
+pub fn is_marked_to_stay(unit: &Unit, marks: &Marks) -> bool {
     let wishes = unit.wishes(marks);
     let retention = if unit.deleting {
         wishes.on_teardown
@@ -146,6 +146,23 @@ impl Api {
         }
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
         let permit = Permit::for_record(path, Some(text("uid")), Some(text("resourceVersion")));
+        self.delete_if_there(permit).await
+    }
+
+    /// Deletes a unit's resource for the controller that made it. What the unit delivered is judged
+    /// at its teardown. Does nothing unless `object`, as it was read, has an owner with that UID.
+    pub async fn delete_owned(
+        &self,
+        path: String,
+        object: &Value,
+        owner: &str,
+    ) -> Result<(), ApiError> {
+        let metadata = &object["metadata"];
+        if !crate::health::items(&metadata["ownerReferences"]).any(|it| it["uid"] == owner) {
+            return Ok(());
+        }
+        let [uid, version] = ["uid", "resourceVersion"].map(|it| metadata[it].as_str());
+        let permit = Permit::for_record(path, uid, version);
         self.delete_if_there(permit).await
     }
 

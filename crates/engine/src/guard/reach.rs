@@ -8,13 +8,15 @@ use futures::{StreamExt, stream};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
-use super::concerns::{is_crossplane_s, is_storage};
+use super::concerns::is_storage;
 use crate::cluster::{ApiError, Detail, Resource, Watch, WatchEvent};
 use crate::desired::is_built_in;
 use crate::destination::Cluster;
 use crate::driver::CONCURRENCY;
+use crate::health::crossplane;
 
 const DEFINITIONS: &str = "apiextensions.k8s.io";
+const PACKAGES: &str = "pkg.crossplane.io";
 const MAX_ANCESTORS: usize = 32;
 /// They hold nothing that anyone would miss.
 const FLEETING: [&str; 4] = ["Event", "Endpoints", "Lease", "ControllerRevision"];
@@ -24,6 +26,12 @@ pub struct Found {
     pub id: ObjectId,
     /// Its metadata only, unless it is Crossplane's.
     pub object: Value,
+}
+
+impl Found {
+    pub fn is_terminating(&self) -> bool {
+        !self.object["metadata"]["deletionTimestamp"].is_null()
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +94,9 @@ impl<'a> Survey<'a> {
                 let is_fleeting = is_built_in(&it.kind) && FLEETING.contains(&&*it.kind.kind);
                 it.namespaced && !is_fleeting && &*it.kind.group != api::own::GROUP
             };
-            return self.list_all(&id.name, is_content).await;
+            let mut reach = self.list_all(&id.name, is_content).await?;
+            reach.found.retain(|it| !it.is_terminating());
+            return Ok(reach);
         }
         let defined = self.definitions_of(id, uid, object).await?;
         let mut reach = Reach::default();
@@ -94,6 +104,9 @@ impl<'a> Survey<'a> {
             let is_defined =
                 |it: &Resource| defined.contains(&format!("{}.{}", it.plural, it.kind.group));
             reach = self.list_all("", is_defined).await?;
+            // Without its provider, what a managed resource stands for is never deleted.
+            let is_package = &*id.kind.group == PACKAGES;
+            reach.found.retain(|it| is_package || !it.is_terminating());
         }
         let may_own = !is_storage(id) && (!id.namespace.is_empty() || !is_built_in(&id.kind));
         if may_own || !reach.found.is_empty() {
@@ -127,7 +140,7 @@ impl<'a> Survey<'a> {
                 .zip(spec["group"].as_str());
             names.extend(claims.map(|(plural, group)| format!("{plural}.{group}")));
             names.insert(id.name.to_string());
-        } else if &*id.kind.group == "pkg.crossplane.io" {
+        } else if &*id.kind.group == PACKAGES {
             // A package owns its revisions, and they own its definitions.
             let definitions = cluster_scoped(DEFINITIONS, "CustomResourceDefinition");
             for definition in list(self.cluster, &definitions, "").await? {
@@ -228,7 +241,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Leaves out what is being deleted anyway.
+/// Leaves out what is being deleted anyway, unless Crossplane has yet to finish that.
 async fn list(
     cluster: &Cluster,
     resource: &Resource,
@@ -236,7 +249,7 @@ async fn list(
 ) -> Result<Vec<Found>, ApiError> {
     let found = list_in_detail(cluster, resource, namespace, Detail::Metadata).await?;
     // Only the spec says whether it is orphaned.
-    match found.iter().any(|it| is_crossplane_s(&it.object)) {
+    match found.iter().any(|it| crossplane::is_resource(&it.object)) {
         true => list_in_detail(cluster, resource, namespace, Detail::Full).await,
         false => Ok(found),
     }
@@ -271,7 +284,7 @@ async fn list_in_detail(
                 .unwrap_or_default()
         };
         let id = ObjectId::new(resource.kind.clone(), text("namespace"), text("name"));
-        if text("deletionTimestamp").is_empty() {
+        if text("deletionTimestamp").is_empty() || crossplane::is_resource(&object) {
             found.push(Found { id, object });
         }
     };

@@ -218,7 +218,7 @@ impl Bench<'_> {
             }
         }
         let toll = toll(&step.casualties);
- objections.extend(match &of_concern[..] {
+        objections.extend(match &of_concern[..] {
             [] => None,
             [only] => Some(by_default(format!("it would take along {only}{toll}"))),
             [first, ..] => Some(by_default(format!(
@@ -281,7 +281,9 @@ fn toll(casualties: &[Casualty]) -> String {
     });
     match destroyed + orphaned {
         0 | 1 => String::new(),
-        _ => format!("; of Crossplane's resources, {destroyed} would be destroyed and {orphaned} orphaned"),
+        _ => format!(
+            "; of Crossplane's resources, {destroyed} would be destroyed and {orphaned} orphaned"
+        ),
     }
 }
 

@@ -33,7 +33,9 @@ pub(super) enum Subject {
     Object {
         id: ObjectId,
         labels: Value,
-        annotations: Value, external: Option<External>, },
+        annotations: Value,
+        external: Option<External>,
+    },
     Resource {
         address: String,
         /// The address with no secret in it.
@@ -153,7 +155,10 @@ impl Subject {
         Self::Object {
             id: id.clone(),
             labels: map("labels"),
-            annotations: map("annotations"), external: concerns::external(object), } }
+            annotations: map("annotations"),
+            external: concerns::external(object),
+        }
+    }
 
     pub fn external(&self) -> Option<External> {
         match self {
@@ -168,7 +173,10 @@ impl Subject {
         match self {
             Self::Object {
                 id,
-                labels, annotations, .. } => {
+                labels,
+                annotations,
+                ..
+            } => {
                 let mut object = describe(id);
                 (object["labels"], object["annotations"]) = (labels.clone(), annotations.clone());
                 [object, json!(""), json!("")]

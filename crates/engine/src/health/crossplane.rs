@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Health, condition, conditions, items, progressing, text, unseen};
 
 /// Those of a managed resource, a claim and a composite.
-pub(crate) const FINALIZERS: [&str; 3] = [
+const FINALIZERS: [&str; 3] = [
     "finalizer.managedresource.crossplane.io",
     "finalizer.apiextensions.crossplane.io",
     "composite.apiextensions.crossplane.io",
@@ -53,7 +53,8 @@ pub fn is_resource_kind(has_category: impl Fn(&str) -> bool) -> bool {
         || (has_category("crossplane") && has_category("managed"))
 }
 
-fn is_resource(object: &Value) -> bool {
+/// Whether it is a claim, a composite or a managed resource, as far as the object itself tells.
+pub(crate) fn is_resource(object: &Value) -> bool {
     let spec = &object["spec"];
     let composes = |fields: &Value| {
         let names = [
@@ -97,10 +98,15 @@ fn all_true(object: &Value, needed: &[&str]) -> Health {
     let Some(name) = needed.iter().find(is_unmet) else {
         return Health::Ready;
     };
-    match conditions(object).find(|it| it.name == *name) {
-        Some(it) if !it.message.is_empty() || !it.reason.is_empty() => {
-            progressing(format!("{name} is {}: {}", it.status, it.explanation()))
-        }
+    // Upbound's providers say only "Creating" under Ready, and keep the cloud's answer here.
+    let failure = condition(object, "LastAsyncOperation", "False").filter(|_| *name == "Ready");
+    match failure.or_else(|| conditions(object).find(|it| it.name == *name)) {
+        Some(it) if !it.message.is_empty() || !it.reason.is_empty() => progressing(format!(
+            "{} is {}: {}",
+            it.name,
+            it.status,
+            it.explanation()
+        )),
         Some(it) => Health::Progressing(it.explanation()),
         None => progressing(format!("Crossplane has not reported {name} yet")),
     }

@@ -17,7 +17,7 @@ fn check(base: Value, cases: &[(Value, &str)]) {
             Health::Ready => "ready".to_owned(),
             Health::Progressing(message) => format!("wait: {message}"),
             Health::Failed(message) => format!("fail: {message}"),
- other => format!("{other:?}"),
+            other => format!("{other:?}"),
         };
         assert_eq!(got, *want, "{changes}");
     }
@@ -222,6 +222,7 @@ fn crossplanes_kinds_need_all_of_their_conditions() {
             (with(&["Synced True"]), "wait: Crossplane has not reported Ready yet"),
             (with(&["Synced True", "Ready False Creating"]), "wait: Ready is False: Creating"),
             (with(&["Ready True", "Synced False ReconcileError"]), "wait: Synced is False: ReconcileError"),
+            (with(&["Synced True", "Ready False Creating", "LastAsyncOperation False NoQuota"]), "wait: LastAsyncOperation is False: NoQuota"),
             (with(&["Ready True", "Synced False ReconcilePaused"]), "ready"),
             (json!({"status/conditions": [{"type": "Synced", "status": "True", "observedGeneration": 1}]}), "wait: its controller has not yet seen generation 2"),
             (json!({"status": null, "spec": {"crossplane": {"version": "2"}}}), "ready"),

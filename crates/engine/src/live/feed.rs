@@ -221,7 +221,7 @@ impl Feed<'_> {
         object["kind"] = (*resource.kind.kind).into();
         Some(Arc::new(Seen::of(
             &object,
-            &resource.kind,
+            resource,
             self.detail,
             &self.kind.interests,
             &rules,

@@ -172,7 +172,7 @@ impl Kind {
         let rules = self.rules_for(key).unwrap_or_default();
         Seen::of(
             object,
-            &self.resource.kind,
+            &self.resource,
             Detail::Full,
             &self.interests,
             &rules,

@@ -6,8 +6,8 @@ use manifest::{Digest, GroupKind};
 use serde_json::Value;
 
 use super::stamp;
-use crate::cluster::Detail;
-use crate::health::{self, Health};
+use crate::cluster::{Detail, Resource};
+use crate::health::{self, Health, crossplane};
 use crate::marks::Marks;
 use crate::unit::HealthRule;
 
@@ -107,12 +107,12 @@ pub fn watch_detail(kind: &GroupKind) -> Detail {
 impl Seen {
     pub fn of(
         object: &Value,
-        kind: &GroupKind,
+        resource: &Resource,
         detail: Detail,
         interests: &Interests,
         rules: &[Arc<dyn HealthRule>],
     ) -> Self {
-        let metadata = &object["metadata"];
+        let (kind, metadata) = (&resource.kind, &object["metadata"]);
         let version = metadata["resourceVersion"].as_str().unwrap_or_default();
         let fields = (detail == Detail::Full)
             .then(|| stamp::owned_fields(object, &interests.field_managers, &interests.delegates));
@@ -124,15 +124,21 @@ impl Seen {
         let has_ttl =
             kind.is("batch", "Job") && !object["spec"]["ttlSecondsAfterFinished"].is_null();
         let expires_as = job_result(object).filter(|_| has_ttl);
+        // Until Crossplane has touched a claim, only its kind tells that there is anything to await.
+        let by_kind = resource.by_crossplane.then(|| crossplane::resource(object));
+        let verdict = |rule: &Arc<dyn HealthRule>| match (rule.assess(object), &by_kind) {
+            (Health::Unjudged, Some(health)) => (rule.id(), health.clone()),
+            (health, _) => (rule.id(), health),
+        };
         Self {
+            verdicts: rules.map(verdict).collect(),
             uid: metadata["uid"].as_str().unwrap_or_default().into(),
             version: version.into(),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             stamp,
             fields,
             // Its removal is not a turn for the worse.
-            health: expires_as.clone().unwrap_or_else(|| health::assess(object)),
-            verdicts: rules.map(|rule| (rule.id(), rule.assess(object))).collect(),
+            health: (expires_as.clone().or(by_kind)).unwrap_or_else(|| health::assess(object)),
             owns_replicas: stamp::field_sets(object, &interests.field_managers, &[]).any(
                 |fields| {
                     fields
@@ -143,7 +149,7 @@ impl Seen {
             marks: Marks::of(object, &interests.mark_prefixes),
             managers: managers(metadata),
             terminating: !metadata["deletionTimestamp"].is_null(),
-            is_composed: crate::crossplane::is_resource(kind, object),
+            is_composed: resource.by_crossplane || crate::crossplane::is_resource(kind, object),
             expires_as,
         }
     }

@@ -43,7 +43,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     let others = foreign_finalizers(&unit);
     if !others.is_empty() {
         let names = one_line(&others.join(", "));
-        output::note(format_args!("It still waits for the finalizers {names}, which are not hawser's."));
+        output::note(format_args!(
+            "It still waits for the finalizers {names}, which are not hawser's."
+        ));
     }
     Ok(Exit::ready_if(others.is_empty()))
 }
@@ -56,7 +58,10 @@ async fn release(server: &Server, id: &ObjectId, mut unit: Value) -> Result<Valu
             return Ok(unit);
         }
         let uid = unit["metadata"]["uid"].take();
-        let again = server.get(id).await?.filter(|it| it["metadata"]["uid"] == uid);
+        let again = server
+            .get(id)
+            .await?
+            .filter(|it| it["metadata"]["uid"] == uid);
         unit = again.with_context(|| format!("{id} has finished its deletion meanwhile"))?;
     }
     bail!("{id} keeps changing; try again")
@@ -68,7 +73,8 @@ fn foreign_finalizers(unit: &Value) -> Vec<&str> {
         [FINALIZER, TERRAFORM_FINALIZER, WORKSPACE_FINALIZER].contains(&name)
             || name.starts_with(DEPENDENCY_OF)
             || domain == api::own::GROUP
-            || domain.strip_suffix("-finalizer.argocd.argoproj.io")
+            || domain
+                .strip_suffix("-finalizer.argocd.argoproj.io")
                 .is_some_and(|it| ["resources", "pre-delete", "post-delete"].contains(&it))
     };
     let names = items(&unit["metadata"]["finalizers"]).map(text);
@@ -90,7 +96,11 @@ async fn left_behind(server: &Server, id: &ObjectId, unit: &Value) -> Vec<String
         .filter(|_| id.kind.is(HELM_GROUP, "HelmRelease"))
         .map(|name| format!("the Helm release {}/{name}", text(&latest["namespace"])));
     let objects = ids.iter().map(ObjectId::to_string);
-    release.into_iter().chain(objects).chain(links.resources).collect()
+    release
+        .into_iter()
+        .chain(objects)
+        .chain(links.resources)
+        .collect()
 }
 
 #[cfg(test)]
@@ -99,7 +109,11 @@ mod tests {
 
     #[test]
     fn only_our_own_finalizers_go() {
-        let others = ["foregroundDeletion", "example.com/backup", "other.argocd.argoproj.io"];
+        let others = [
+            "foregroundDeletion",
+            "example.com/backup",
+            "other.argocd.argoproj.io",
+        ];
         let ours = [
             FINALIZER,
             "resources-finalizer.argocd.argoproj.io/background",

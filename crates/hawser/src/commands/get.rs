@@ -34,7 +34,11 @@ pub async fn run(args: Args) -> Result<Exit> {
     let server = args.scope.connect().await?;
     let mut kinds = kinds_called(&args.words);
     // Many a unit is called `apps`, which is also short for Application.
-    if !kinds.is_empty() && kinds.iter().all(|kind| &*kind.id.group == api::argo::names::GROUP) {
+    if !kinds.is_empty()
+        && kinds
+            .iter()
+            .all(|kind| &*kind.id.group == api::argo::names::GROUP)
+    {
         let namesake = args.scope.find(&server, &Target::parse(&args.words)?).await;
         if namesake.is_ok() {
             kinds.clear();

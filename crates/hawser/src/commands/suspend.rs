@@ -45,7 +45,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         &metadata["labels"][OWNER_NAME],
         &metadata["annotations"]["argocd.argoproj.io/tracking-id"],
     ];
-    if Role::of(&id.kind).is_none() && marks.iter().all(|mark| mark.is_null()) {
+    // Charts put this label on pods too, so it tracks only what has no owner.
+    let is_tracked_by_label = !metadata["labels"]["app.kubernetes.io/instance"].is_null()
+        && metadata["ownerReferences"].is_null();
+    if Role::of(&id.kind).is_none()
+        && !is_tracked_by_label
+        && marks.iter().all(|mark| mark.is_null())
+    {
         output::note("warning: no unit manages it; if a controller made it, suspend its owner");
     }
     Ok(Exit::Success)

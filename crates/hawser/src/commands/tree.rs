@@ -9,13 +9,13 @@ use manifest::ObjectId;
 use serde_json::Value;
 
 use super::Exit;
-use crate::objects::{Fetched, Kind, Objects, Role, Scope, Target, fetch_all, fetch_parts};
-use crate::output;
+use crate::objects::{Fetched, Kind, Objects, Role, Scope, Target, fetch_all, fetch_parts, judged};
 use crate::view::{Links, Pause, Readiness, Summary, argo, one_line};
+use crate::{output, why};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A unit's NAME or KIND/NAME [default: every unit]
+    /// A unit's NAME, or KIND/NAME of a unit or of a Crossplane claim or composite [default: every unit]
     #[arg(value_name = "UNIT", num_args = 0..=2)]
     words: Vec<String>,
 
@@ -35,7 +35,10 @@ pub async fn run(args: Args) -> Result<Exit> {
             .scope
             .find(&server, &Target::parse(&args.words)?)
             .await?;
-        ensure!(is_unit(&id), "{id} is not a unit, so it manages nothing");
+        let has_parts = is_unit(&id)
+            || server.is_by_crossplane(&id.kind).await
+            || !crossplane::parts(&unit).is_empty();
+        ensure!(has_parts, "{id} is not a unit, so it manages nothing");
         vec![unit]
     };
     if units.is_empty() {
@@ -88,7 +91,11 @@ async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
         .filter_map(|unit| Some((ObjectId::of(&unit)?, unit)))
         .collect();
     let children_of = |(id, unit): &(ObjectId, Value)| {
-        let Links { mut managed, remote, .. } = Links::of(id, unit);
+        let Links {
+            mut managed,
+            remote,
+            ..
+        } = Links::of(id, unit);
         managed.retain(|child| !remote && child != id && is_unit(child));
         managed
     };
@@ -101,8 +108,10 @@ async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
         if drawing.opened.contains(&(String::new(), id.clone())) {
             continue;
         }
+        let fetched = judged(objects, id, Ok(Some(unit))).await;
+        drawing.has_unready_unit |= why::is_blocker(&fetched);
         let mut pending = vec![Node {
-            fetched: Fetched { id, object: Ok(Some(unit)), health: Health::Unjudged },
+            fetched,
             difference: None,
             cluster: None,
             lead: String::new(),
@@ -114,7 +123,11 @@ async fn draw(objects: &impl Objects, units: Vec<Value>) -> Drawing {
                 let (lead, indent) = branch(from_end == 0);
                 below.links.judge(&mut fetched);
                 pending.push(Node {
-                    difference: below.links.recorded.get(&fetched.id).and_then(|it| it.difference),
+                    difference: below
+                        .links
+                        .recorded
+                        .get(&fetched.id)
+                        .and_then(|it| it.difference),
                     fetched,
                     cluster: below.cluster.clone(),
                     lead: format!("{}{lead}", node.indent),
@@ -147,7 +160,9 @@ impl Drawing {
         let state = match object {
             Err(error) => format!("Unknown: {}", output::describe(error)),
             Ok(None) => "Missing".to_owned(),
-            Ok(Some(_)) if is_unit(id) && !self.opened.insert(node.key()) => "(see above)".to_owned(),
+            Ok(Some(_)) if is_unit(id) && !self.opened.insert(node.key()) => {
+                "(see above)".to_owned()
+            }
             Ok(Some(unit)) if is_unit(id) => {
                 self.has_unready_unit |= !Summary::of(unit).is_ready();
                 below.links = Links::of(id, unit);

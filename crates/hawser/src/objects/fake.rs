@@ -21,7 +21,10 @@ impl Objects for Fake {
 
     /// The cluster `near` has the same objects, and no other can be read.
     async fn destination(&self, app: &Value) -> Result<Self> {
-        ensure!(app["spec"]["destination"]["name"] == "near", "access is denied");
+        ensure!(
+            app["spec"]["destination"]["name"] == "near",
+            "access is denied"
+        );
         Ok(Self(self.0.clone()))
     }
 
@@ -83,26 +86,36 @@ pub fn platform(cluster: &str) -> Vec<Value> {
         let health = json!({"status": "Progressing", "message": "as recorded"});
         json!({"group": "team.example", "kind": "Db", "namespace": "ns", "name": name, "health": health})
     };
-    let extra = json!({"kind": "Secret", "namespace": "ns", "name": "old", "requiresPruning": true});
+    let extra =
+        json!({"kind": "Secret", "namespace": "ns", "name": "old", "requiresPruning": true});
     let app = application("platform", "OutOfSync Progressing")
         .with("spec/destination/name", json!(cluster))
         .with("status/sync/comparedTo/destination/name", json!(cluster))
-        .with("status/resources", json!([entry("new"), entry("shop"), extra]));
-    let link = |kind: &str| json!({"apiVersion": "team.example/v1", "kind": kind, "name": "shop-x"});
+        .with(
+            "status/resources",
+            json!([entry("new"), entry("shop"), extra]),
+        );
+    let link =
+        |kind: &str| json!({"apiVersion": "team.example/v1", "kind": kind, "name": "shop-x"});
     let reporting = |kind: &str, name: &str, synced: &str, ready: &str| {
         let synced = json!({"type": "Synced", "status": synced, "message": "no quota"});
         let scope = if kind == "Db" { "ns" } else { "" };
         object("team.example/v1", kind, name)
             .with("metadata/namespace", json!(scope))
-            .with("status/conditions", json!([synced, {"type": "Ready", "status": ready}]))
+            .with(
+                "status/conditions",
+                json!([synced, {"type": "Ready", "status": ready}]),
+            )
     };
     vec![
         app,
         object("team.example/v1", "Db", "new"),
         object("v1", "Secret", "old"),
         reporting("Db", "shop", "True", "False").with("spec/resourceRef", link("XDb")),
-        reporting("XDb", "shop-x", "True", "False")
-            .with("spec/resourceRefs", json!([link("Subnet"), link("Instance")])),
+        reporting("XDb", "shop-x", "True", "False").with(
+            "spec/resourceRefs",
+            json!([link("Subnet"), link("Instance")]),
+        ),
         reporting("Subnet", "shop-x", "True", "True"),
         reporting("Instance", "shop-x", "False", "False"),
     ]

@@ -19,7 +19,7 @@ impl Role {
             (SOURCE_GROUP | GENERATOR_GROUP, _) => Some(Self::Source),
             (KUSTOMIZE_GROUP, "Kustomization") | (HELM_GROUP, "HelmRelease") => Some(Self::Unit),
             (api::argo::names::GROUP, "Application" | "ApplicationSet") => Some(Self::Unit),
- _ => api::terraform::names::is_unit(kind).then_some(Self::Unit),
+            _ => api::terraform::names::is_unit(kind).then_some(Self::Unit),
         }
     }
 }
@@ -50,7 +50,8 @@ impl Kind {
                         .name,
                     plural: spec.names.plural,
                     short_names: spec.names.short_names.unwrap_or_default(),
-                    namespaced: spec.scope == "Namespaced", by_crossplane: false,
+                    namespaced: spec.scope == "Namespaced",
+                    by_crossplane: false,
                 })
             });
             kinds.filter(|kind| kind.role().is_some()).collect()
@@ -73,7 +74,9 @@ impl Kind {
                     plural: resource.resource?,
                     short_names: resource.short_names,
                     namespaced: resource.scope? == "Namespaced",
- by_crossplane: crossplane::is_resource_kind(|name| resource.categories.iter().any(|it| it == name)),
+                    by_crossplane: crossplane::is_resource_kind(|name| {
+                        resource.categories.iter().any(|it| it == name)
+                    }),
                 })
             }));
         }
@@ -128,7 +131,10 @@ mod tests {
             ("kustomization.example.com", None),
             ("tf", Some("Terraform")),
             ("workspaces.tf.m.upbound.io", Some("Workspace")),
-            ("apps", Some("Application")), ("appset", Some("ApplicationSet")), ("appproject", None), ("infra", None),
+            ("apps", Some("Application")),
+            ("appset", Some("ApplicationSet")),
+            ("appproject", None),
+            ("infra", None),
         ] {
             let found = Kind::ours().iter().find(|kind| kind.answers_to(word));
             assert_eq!(found.map(|kind| &*kind.id.kind), want, "{word}");

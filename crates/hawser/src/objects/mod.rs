@@ -48,6 +48,14 @@ pub struct Fetched {
 
 pub async fn fetch(objects: &impl Objects, id: ObjectId) -> Fetched {
     let object = objects.get(&id).await;
+    judged(objects, id, object).await
+}
+
+pub async fn judged(
+    objects: &impl Objects,
+    id: ObjectId,
+    object: Result<Option<Value>>,
+) -> Fetched {
     let health = match &object {
         Ok(Some(it)) if objects.is_by_crossplane(&id.kind).await => crossplane::resource(it),
         Ok(Some(it)) => health::assess(it),
@@ -72,9 +80,17 @@ pub async fn fetch_parts(objects: &impl Objects, whole: &ObjectId, object: &Valu
         // A claim's composite is cluster-scoped, and a namespaced composite's parts are beside it.
         let is_composite = *part == object["spec"]["resourceRef"];
         let near = if is_composite { "" } else { &whole.namespace };
-        ObjectId::new(kind, part["namespace"].as_str().unwrap_or(near), text(&part["name"]))
+        ObjectId::new(
+            kind,
+            part["namespace"].as_str().unwrap_or(near),
+            text(&part["name"]),
+        )
     };
-    fetch_all(objects, crossplane::parts(object).into_iter().map(id).collect()).await
+    fetch_all(
+        objects,
+        crossplane::parts(object).into_iter().map(id).collect(),
+    )
+    .await
 }
 
 pub fn is_namespace_name(name: &str) -> bool {

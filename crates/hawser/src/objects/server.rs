@@ -151,7 +151,12 @@ impl Server {
     }
 
     /// False if the object is no longer as it was `read`.
-    pub async fn merge_unless_changed(&self, id: &ObjectId, read: &Value, mut patch: Value) -> Result<bool> {
+    pub async fn merge_unless_changed(
+        &self,
+        id: &ObjectId,
+        read: &Value,
+        mut patch: Value,
+    ) -> Result<bool> {
         patch["metadata"]["resourceVersion"] = read["metadata"]["resourceVersion"].clone();
         match self.merge(id, &patch).await {
             Err(error) if matches!(status(&error), Some(404 | 409)) => Ok(false),
@@ -183,7 +188,10 @@ impl Objects for Server {
     async fn destination(&self, app: &Value) -> Result<Self> {
         let other = Self::new(super::destination::connect(&self.client, app).await?);
         // A cluster that is gone then costs one deadline, and not one for each object.
-        other.discovered.get_or_try_init(|| other.discover()).await?;
+        other
+            .discovered
+            .get_or_try_init(|| other.discover())
+            .await?;
         Ok(other)
     }
 

@@ -1,8 +1,8 @@
 //! Reads Argo CD's status, which has no Ready condition, in the terms of the other units.
 
 use api::argo::names::{GROUP, LOCAL_NAME, LOCAL_SERVER};
-use api::condition::{NOTICES, WARNING};
-use dialects::argo::health::child::{is_current, is_syncing};
+use api::condition::{CONFLICT, NOTICES, SKIPPED, WARNING};
+use dialects::argo::health::child::{error, has_tried, is_current, is_syncing};
 use engine::health::{Health, condition};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
@@ -11,6 +11,7 @@ use super::{Readiness, one_line};
 use crate::objects::{items, text};
 
 pub const OUT_OF_SYNC: &str = "OutOfSync";
+pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 
 pub fn is_application(kind: &GroupKind) -> bool {
     kind.is(GROUP, "Application")
@@ -72,7 +73,10 @@ pub fn revision(app: &Value) -> String {
     let status = &app["status"];
     match status["sync"]["status"] == "Synced" {
         true => revisions(&status["sync"]),
-        false => items(&status["history"]).last().map(revisions).unwrap_or_default(),
+        false => items(&status["history"])
+            .last()
+            .map(revisions)
+            .unwrap_or_default(),
     }
 }
 
@@ -87,30 +91,40 @@ pub fn notices(app: &Value) -> Vec<(&'static str, String)> {
     let notice = |it: &Value| {
         let name = text(&it["type"]);
         let known = NOTICES.into_iter().find(|known| *known == name);
-        let name = known.or(name.ends_with("Warning").then_some(WARNING))?;
+        let name = known.or(match name {
+            "SharedResourceWarning" => Some(CONFLICT),
+            "ExcludedResourceWarning" => Some(SKIPPED),
+            _ => name.ends_with("Warning").then_some(WARNING),
+        })?;
         Some((name, one_line(text(&it["message"]))))
     };
-    items(&app["status"]["conditions"]).filter_map(notice).collect()
-}
-
-pub fn error(app: &Value) -> Option<&Value> {
-    items(&app["status"]["conditions"]).find(|it| text(&it["type"]).ends_with("Error"))
+    items(&app["status"]["conditions"])
+        .filter_map(notice)
+        .collect()
 }
 
 /// An Application is ready when it is Synced and Healthy, and its sync of that revision did not fail.
 pub fn verdict(app: &Value) -> (Readiness, &str, String) {
     let status = &app["status"];
     let (operation, sync) = (&status["operationState"], text(&status["sync"]["status"]));
-    let (health, said) = (text(&status["health"]["status"]), text(&operation["message"]));
+    let (health, said) = (
+        text(&status["health"]["status"]),
+        text(&operation["message"]),
+    );
     let unknown = |reason, message: &str| (Readiness::Unknown, reason, message.to_owned());
-    let has_tried = revisions(&operation["syncResult"]) == revisions(&status["sync"]);
+    let has_tried = has_tried(app);
     let has_failed = ["Failed", "Error"].contains(&text(&operation["phase"]));
     let automated = &app["spec"]["syncPolicy"]["automated"];
     let is_automated = automated.is_object() && automated["enabled"] != false;
-    match (error(app), sync, health) {
-        (Some(error), ..) if !is_syncing(app) || error["type"] != "SyncError" => {
-            (Readiness::False, text(&error["type"]), text(&error["message"]).to_owned())
-        }
+    let is_drifted = |it: &Value| it["status"] == OUT_OF_SYNC && it["requiresPruning"] != true;
+    let will_heal = automated["selfHeal"] == true && items(&status["resources"]).any(is_drifted);
+    let blocked = items(&status["conditions"]).find(|it| it["type"] == DEPENDENCY_NOT_READY);
+    match (error(app).or(blocked), sync, health) {
+        (Some(error), ..) if !is_syncing(app) || error["type"] != "SyncError" => (
+            Readiness::False,
+            text(&error["type"]),
+            text(&error["message"]).to_owned(),
+        ),
         _ if !app["metadata"]["deletionTimestamp"].is_null() => unknown("", "it is being deleted"),
         (_, "", _) => unknown("", "no controller has handled it yet"),
         _ if is_syncing(app) => match operation["phase"] == "Running" && !said.is_empty() {
@@ -122,7 +136,7 @@ pub fn verdict(app: &Value) -> (Readiness, &str, String) {
         (_, "Synced", "Healthy") => (Readiness::True, "Synced", "Synced and Healthy".to_owned()),
         (_, "Synced", "Degraded") => (Readiness::False, health, format!("{sync} and {health}")),
         (_, "Synced", _) => unknown("Progressing", &format!("{sync} and {health}")),
-        (_, OUT_OF_SYNC, _) if has_tried || !is_automated => {
+        (_, OUT_OF_SYNC, _) if !is_automated || has_tried && !will_heal => {
             (Readiness::False, sync, format!("{sync} and {health}"))
         }
         _ => unknown("Progressing", &format!("{sync} and {health}")),
@@ -163,20 +177,25 @@ mod tests {
         let drifted = || application("a", "OutOfSync Healthy");
         let automated = || drifted().with("spec/syncPolicy/automated", json!({}));
         let ended = |phase, revision| json!({"phase": phase, "message": "said", "syncResult": {"revision": revision}});
+        let healing = || drifted().with("spec/syncPolicy/automated/selfHeal", json!(true)).with("status/operationState", ended("Succeeded", "r2"));
         for (object, readiness, reason) in [
             (app(), True, "Synced"),
             (app().with("status", json!(null)), Unknown, ""),
             (app().with("spec/source/path", json!("b")), Unknown, ""),
             (app().with("operation/sync", json!({})), Unknown, "Progressing"),
             (app().noting("ComparisonError", "bad"), False, "ComparisonError"),
-            (app().noting("HawserWarning", "odd"), True, "Synced"),
+            (app().noting("RepeatedResourceWarning", "odd"), True, "Synced"),
             (app().with("status/operationState", ended("Failed", "r2")), False, "SyncFailed"),
             (app().with("status/operationState", ended("Failed", "r1")), True, "Synced"),
+            (app().with("status/operationState", ended("Failed", "r2")).with("status/operationState/syncResult/source/path", json!("old")), True, "Synced"),
+            (drifted().noting("DependencyNotReady", "waiting"), False, "DependencyNotReady"),
             (application("a", "Synced Progressing"), Unknown, "Progressing"),
             (application("a", "Synced Degraded"), False, "Degraded"),
             (drifted(), False, "OutOfSync"),
             (automated(), Unknown, "Progressing"),
             (automated().with("status/operationState", ended("Succeeded", "r2")), False, "OutOfSync"),
+            (healing().with("status/resources", json!([{"status": "OutOfSync"}])), Unknown, "Progressing"),
+            (healing().with("status/resources", json!([{"status": "OutOfSync", "requiresPruning": true}])), False, "OutOfSync"),
         ] {
             let summary = Summary::of(&object);
             assert_eq!((summary.readiness, &*summary.reason), (readiness, reason), "{object}");

@@ -6,6 +6,7 @@ use super::one_line;
 
 const MAX_CHANGES: usize = 10;
 const MAX_CHARACTERS: usize = 200;
+const SHORTEST_COMMIT: usize = 40;
 
 pub struct Found {
     pub record: Record,
@@ -29,7 +30,7 @@ pub fn format(found: &[Found], wide: bool) -> String {
             format!("{:.0}", record.time),
             record.unit.id().to_string(),
             record.result.clone(),
-            revision(&record.revision, wide).to_owned(),
+            revision(&record.revision, wide),
         ];
         text += heading.map(fit).join("  ").trim_end();
         text += "\n";
@@ -90,11 +91,14 @@ fn describe(commit: &Commit, wide: bool) -> String {
     text
 }
 
-fn revision(name: &str, wide: bool) -> &str {
-    match name.rfind(':') {
+/// An Application's is a bare commit or version for each of its sources.
+fn revision(names: &str, wide: bool) -> String {
+    let shortened = names.split(',').map(|name| match name.rfind(':') {
         Some(colon) => short(name, colon + 1, wide),
+        None if name.len() >= SHORTEST_COMMIT => short(name, 0, wide),
         None => name,
-    }
+    });
+    Vec::from_iter(shortened).join(",")
 }
 
 /// Keeps eight digits of the hash that begins at `start`.
@@ -163,5 +167,9 @@ mod tests {
         ");
         let wide = format(&found, true);
         assert!(wide.contains(&id) && wide.contains("c11 created"));
+        assert_eq!(
+            revision(&format!("{id},2030013100"), false),
+            "01234567,2030013100"
+        );
     }
 }

@@ -108,7 +108,11 @@ impl Links {
         };
         Self {
             dependencies: depends_on(unit).unwrap_or_default(),
-            awaited: managed.iter().filter(|it| is_awaited(it) || argo::is_set(&id.kind)).cloned().collect(),
+            awaited: managed
+                .iter()
+                .filter(|it| is_awaited(it) || argo::is_set(&id.kind))
+                .cloned()
+                .collect(),
             managed,
             remote: argo::other_cluster(unit).is_some(),
             recorded,
@@ -118,7 +122,11 @@ impl Links {
 
     /// An Application's own verdict counts, since it has rules that we cannot see from here.
     pub fn judge(&self, fetched: &mut Fetched) {
-        if let Some(health) = self.recorded.get(&fetched.id).and_then(|it| it.health.clone()) {
+        if let Some(health) = self
+            .recorded
+            .get(&fetched.id)
+            .and_then(|it| it.health.clone())
+        {
             fetched.health = health;
         }
     }

@@ -83,7 +83,8 @@ impl fmt::Display for Pause {
 
 impl Summary {
     pub fn of(object: &Value) -> Self {
-        let id = ObjectId::of(object).unwrap_or_else(|| ObjectId::new(GroupKind::new("", ""), "", ""));
+        let id =
+            ObjectId::of(object).unwrap_or_else(|| ObjectId::new(GroupKind::new("", ""), "", ""));
         if &*id.kind.group == api::argo::names::GROUP {
             return Self::of_argo(id, object);
         }
@@ -105,7 +106,8 @@ impl Summary {
             .unwrap_or(text(&status["artifact"]["revision"]));
         let notice = |name| Some((name, one_line(text(&holding(name)?["message"]))));
         Self {
-            id, readiness,
+            id,
+            readiness,
             reason: one_line(reason),
             message: one_line(&message),
             revision: one_line(revision),
@@ -145,7 +147,7 @@ impl Summary {
 
     /// Whether it is unready only because a unit that it depends on is.
     pub fn awaits_dependency(&self) -> bool {
-        self.reason == "DependencyNotReady"
+        self.reason == argo::DEPENDENCY_NOT_READY
     }
 
     /// Whether it is a Terraform whose plan waits for someone to act.

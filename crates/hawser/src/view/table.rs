@@ -34,7 +34,11 @@ pub fn format(summaries: &[Summary], wide: bool) -> String {
             or_dash(&id.namespace),
             format!("{}/{}", id.kind.kind.to_lowercase(), id.name),
             ready.to_owned(),
-            or_dash(&if wide { summary.revision.clone() } else { summary.short_revision() }),
+            or_dash(&if wide {
+                summary.revision.clone()
+            } else {
+                summary.short_revision()
+            }),
             or_dash(
                 &summary
                     .pause

@@ -23,7 +23,11 @@ const MAX_DEPTH: usize = 100;
 const MAX_OBJECTS_PER_UNIT: usize = 20;
 
 /// The reasons for which a unit's own objects may be what it waits for.
-const WAITING_REASONS: [&str; 8] = [ "", "Degraded", "SyncFailed", argo::OUT_OF_SYNC,
+const WAITING_REASONS: [&str; 8] = [
+    "",
+    "Degraded",
+    "SyncFailed",
+    argo::OUT_OF_SYNC,
     "Progressing",
     "ProgressingWithRetry",
     "HealthCheckFailed",
@@ -86,7 +90,13 @@ fn verdict(subject: &str, health: &Health) -> String {
 
 impl<'a, O: Objects> Walk<'a, O> {
     fn new(objects: &'a O, outer_depth: Option<usize>) -> Self {
-        Self { objects, path: Vec::new(), explained: HashSet::new(), found: Explanation::default(), outer_depth }
+        Self {
+            objects,
+            path: Vec::new(),
+            explained: HashSet::new(),
+            found: Explanation::default(),
+            outer_depth,
+        }
     }
 
     fn say(&mut self, line: impl AsRef<str>) {
@@ -180,31 +190,45 @@ impl<'a, O: Objects> Walk<'a, O> {
             () if unit.is_ready() => ("although its object", links.managed.clone()),
             () if is_deleted => ("its object", links.managed.clone()),
             () if WAITING_REASONS.contains(&&*unit.reason) => ("its object", links.awaited.clone()),
- () if argo::is_set(&unit.id.kind) && unit.readiness == Readiness::Unknown => ("its object", links.awaited.clone()),
+            () if argo::is_set(&unit.id.kind) && unit.readiness == Readiness::Unknown => {
+                ("its object", links.awaited.clone())
+            }
             () => return,
         };
         ids.retain(|id| links.remote || *id != unit.id);
         if !is_deleted && !unit.is_ready() {
             self.differences(&unit.id, &links);
         }
-        let task = Task { unit: &unit.id, links: &links, relation, is_deleted };
+        let task = Task {
+            unit: &unit.id,
+            links: &links,
+            relation,
+            is_deleted,
+        };
         match argo::other_cluster(object) {
             _ if ids.is_empty() => {}
             Some(cluster) => self.elsewhere(cluster, object, &task, ids).await,
-            None if links.remote => self.say("its objects are on another cluster, which is not read"),
+            None if links.remote => {
+                self.say("its objects are on another cluster, which is not read")
+            }
             None => self.objects_of(&task, ids).await,
         }
     }
 
     fn differences(&mut self, unit: &ObjectId, links: &Links) {
         let recorded = links.managed.iter().filter_map(|id| links.recorded.get(id));
-        let differing = recorded.filter(|it| !it.is_missing).filter_map(|it| Some((&it.id, it.difference?)));
+        let differing = recorded
+            .filter(|it| !it.is_missing)
+            .filter_map(|it| Some((&it.id, it.difference?)));
         let lines = differing.map(|(id, difference)| format!("its object {id} is {difference}"));
         self.say_some(unit, lines.collect());
     }
 
     fn say_some(&mut self, unit: &ObjectId, lines: Vec<String>) {
-        lines.iter().take(MAX_OBJECTS_PER_UNIT).for_each(|line| self.say(line));
+        lines
+            .iter()
+            .take(MAX_OBJECTS_PER_UNIT)
+            .for_each(|line| self.say(line));
         self.say_hidden(unit, lines.len());
     }
 
@@ -237,9 +261,15 @@ impl<'a, O: Objects> Walk<'a, O> {
         let objects = match reached {
             Ok(objects) => objects,
             Err(error) => {
-                self.say(format!("the cluster {cluster} is not read: {}", describe(&error)));
+                self.say(format!(
+                    "the cluster {cluster} is not read: {}",
+                    describe(&error)
+                ));
                 if task.is_deleted {
-                    return self.say(format!("if it is gone for good, `hawser abandon {}` ends the deletion", task.unit));
+                    return self.say(format!(
+                        "if it is gone for good, `hawser abandon {}` ends the deletion",
+                        task.unit
+                    ));
                 }
                 let line = |id: &ObjectId| {
                     let it = task.links.recorded.get(id)?;
@@ -321,7 +351,11 @@ impl<'a, O: Objects> Walk<'a, O> {
             let mut parts = fetch_parts(self.objects, &id, object).await;
             parts.retain(is_blocker);
             let is_claim = !object["spec"]["resourceRef"].is_null();
-            let relation = if is_claim { "its composite" } else { "its resource" };
+            let relation = if is_claim {
+                "its composite"
+            } else {
+                "its resource"
+            };
             for part in parts.into_iter().take(MAX_OBJECTS_PER_UNIT) {
                 self.visit(relation, part).await;
             }

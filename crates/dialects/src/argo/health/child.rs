@@ -12,6 +12,11 @@ pub fn assess(app: &Value) -> Health {
     if is_syncing(app) {
         return Health::Progressing("it is syncing".into());
     }
+    // Its health is then that of what it had before, or of nothing at all.
+    if status["sync"]["status"] == "Unknown" {
+        let cause = error(app).map_or("it cannot be compared", |it| text(&it["message"]));
+        return Health::Unknown(cause.into());
+    }
     let word = text(&status["health"]["status"]);
     let worst = items(&status["resources"]).find(|it| it["health"]["status"] == word);
     let message = match worst.filter(|it| !text(&it["health"]["message"]).is_empty()) {
@@ -29,6 +34,25 @@ pub fn assess(app: &Value) -> Health {
         "Unknown" => Health::Unknown(message),
         _ => Health::Progressing(message),
     }
+}
+
+/// The first of its conditions that is an error.
+pub fn error(app: &Value) -> Option<&Value> {
+    items(&app["status"]["conditions"]).find(|it| text(&it["type"]).ends_with("Error"))
+}
+
+/// Whether the last operation was about the sources and revisions that it is now compared with.
+pub fn has_tried(app: &Value) -> bool {
+    let status = &app["status"];
+    let (sync, result) = (&status["sync"], &status["operationState"]["syncResult"]);
+    let is_list = !sync["comparedTo"]["sources"][0].is_null();
+    let [sources, revisions] = match is_list {
+        true => ["sources", "revisions"],
+        false => ["source", "revision"],
+    };
+    result.is_object()
+        && same(&result[revisions], &sync[revisions])
+        && same(&result[sources], &sync["comparedTo"][sources])
 }
 
 /// Whether an operation is asked for or running.
@@ -50,12 +74,8 @@ pub fn is_current(app: &Value) -> bool {
         "" => "server",
         _ => "name",
     };
-    let destination = |field: &&str| {
-        same(
-            &spec["destination"][field],
-            &compared["destination"][field],
-        )
-    };
+    let destination =
+        |field: &&str| same(&spec["destination"][field], &compared["destination"][field]);
     compared.is_object()
         && same(&spec[sources], &compared[sources])
         && [cluster, "namespace"].iter().all(destination)

@@ -136,7 +136,11 @@ impl Custom {
                     "current" => check.current = expression,
                     "inProgress" => check.in_progress = Some(expression),
                     "failed" => check.failed = Some(expression),
-                    _ => return Err(fault(&format!("{field} is not current, inProgress or failed"))),
+                    _ => {
+                        return Err(fault(&format!(
+                            "{field} is not current, inProgress or failed"
+                        )));
+                    }
                 }
             }
             if check.current.is_empty() {

@@ -128,8 +128,14 @@ fn healthy_child() -> Value {
 
 #[test]
 fn a_child_has_a_health_only_where_someone_asks() {
-    let own_key = [("resource.customizations.health.argoproj.io_Application", "return hs")];
-    let all_in_one = [("resource.customizations", "argoproj.io/Application:\n  health.lua: return hs")];
+    let own_key = [(
+        "resource.customizations.health.argoproj.io_Application",
+        "return hs",
+    )];
+    let all_in_one = [(
+        "resource.customizations",
+        "argoproj.io/Application:\n  health.lua: return hs",
+    )];
     let mut marked = healthy_child();
     marked["metadata"]["annotations"][WAIT] = "true".into();
     for (entries, parent_asks, child, want) in [
@@ -140,7 +146,11 @@ fn a_child_has_a_health_only_where_someone_asks() {
         (&all_in_one, false, healthy_child(), Health::Ready),
     ] {
         let settings = settings(entries);
-        assert_eq!(Rule::new(&settings, parent_asks).assess(&child), want, "{entries:?}");
+        assert_eq!(
+            Rule::new(&settings, parent_asks).assess(&child),
+            want,
+            "{entries:?}"
+        );
         let kinds = [GroupKind::new("argoproj.io", "Application")];
         assert_eq!(warnings_in(&settings, &kinds), [""; 0]);
     }
@@ -159,6 +169,7 @@ fn a_childs_old_health_does_not_count() {
         ("operation/sync={}", "Progressing"),
         ("status/operationState/phase=Running", "Progressing"),
         ("status/operationState/phase=Succeeded", "Healthy"),
+        ("status/sync/status=Unknown", "Unknown"),
         ("status/health/status=Missing", "Progressing"),
         ("status/health/status=Degraded", "Degraded"),
         ("status/health/status=Suspended", "Suspended"),
@@ -171,10 +182,20 @@ fn a_childs_old_health_does_not_count() {
 #[test]
 fn lua_warns_by_name_until_cel_takes_its_place() {
     let lua = [
-        ("resource.customizations.health.example.com_Widget", "return hs"),
-        ("resource.customizations", "'*.example.com/*':\n  health.lua: return hs"),
+        (
+            "resource.customizations.health.example.com_Widget",
+            "return hs",
+        ),
+        (
+            "resource.customizations",
+            "'*.example.com/*':\n  health.lua: return hs",
+        ),
     ];
-    let kinds = [("example.com", "Widget"), ("db.example.com", "Table"), ("", "Pod")];
+    let kinds = [
+        ("example.com", "Widget"),
+        ("db.example.com", "Table"),
+        ("", "Pod"),
+    ];
     let kinds = kinds.map(|(group, kind)| GroupKind::new(group, kind));
     let warnings = warnings_in(&settings(&lua), &kinds);
     assert_eq!(warnings.len(), 2, "{warnings:?}");
@@ -183,7 +204,10 @@ fn lua_warns_by_name_until_cel_takes_its_place() {
     assert!(warnings[1].ends_with("hawser.health.example.com_Widget"));
 
     let cel = [
-        ("hawser.health.example.com_Widget", "current: status.up\nfailed: has(status.error)"),
+        (
+            "hawser.health.example.com_Widget",
+            "current: status.up\nfailed: has(status.error)",
+        ),
         ("hawser.health.db.example.com", "current: status.rows > 0"),
         ("hawser.health.example.com", "current: false"),
     ];

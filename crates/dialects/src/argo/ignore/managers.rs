@@ -9,7 +9,13 @@ pub fn places<'a>(managers: &[String], desired: &Value, live: &'a Value) -> Vec<
     let mut found = Vec::new();
     for entry in items(&live["metadata"]["managedFields"]) {
         if managers.iter().any(|name| entry["manager"] == **name) {
-            walk(&entry["fieldsV1"], desired, live, &mut Vec::new(), &mut found);
+            walk(
+                &entry["fieldsV1"],
+                desired,
+                live,
+                &mut Vec::new(),
+                &mut found,
+            );
         }
     }
     found

@@ -32,7 +32,10 @@ impl Rules {
         Self::read(own, &config.settings)
     }
 
-    fn read(own: &[IgnoreDifferences], settings: &BTreeMap<String, String>) -> Result<Self, String> {
+    fn read(
+        own: &[IgnoreDifferences],
+        settings: &BTreeMap<String, String>,
+    ) -> Result<Self, String> {
         let mut rules = Vec::new();
         for (index, entry) in own.iter().enumerate() {
             let rule = Rule::new(entry.clone());

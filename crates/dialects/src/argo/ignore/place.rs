@@ -66,7 +66,12 @@ fn follow<'a>(place: &[Step<'a>], mut desired: &Value, mut live: &Value) -> Opti
         live = step.of(live);
         let step = match (*step, &live["name"]) {
             (Step::Index(index), name @ Value::String(_)) if desired[index]["name"] != *name => {
-                Step::Index(desired.as_array()?.iter().position(|it| it["name"] == *name)?)
+                Step::Index(
+                    desired
+                        .as_array()?
+                        .iter()
+                        .position(|it| it["name"] == *name)?,
+                )
             }
             (step, _) => step,
         };

@@ -18,7 +18,9 @@ fn jq(text: &str) -> Result<Rules, String> {
 }
 
 fn picked(rules: &Rules, desired: &Value, live: &Value) -> String {
-    rules.pointers(&id("", "Pod", "web"), desired, live).join(" ")
+    rules
+        .pointers(&id("", "Pod", "web"), desired, live)
+        .join(" ")
 }
 
 #[test]
@@ -29,8 +31,14 @@ fn entries_cover_by_pattern_and_name_and_argocd_cm_adds_its_own() {
         {"kind": "Pod", "namespace": "other", "jsonPointers": ["/b"]},
     ]);
     let settings = [
-        ("resource.customizations.ignoreDifferences.Service", "jsonPointers: [/c]"),
-        ("resource.customizations.ignoreDifferences.apps_DaemonSet", "jsonPointers: [/d]"),
+        (
+            "resource.customizations.ignoreDifferences.Service",
+            "jsonPointers: [/c]",
+        ),
+        (
+            "resource.customizations.ignoreDifferences.apps_DaemonSet",
+            "jsonPointers: [/d]",
+        ),
         (
             "resource.customizations",
             "apps/DaemonSet: {ignoreDifferences: 'jsonPointers: [/lost]'}\n\
@@ -140,7 +148,12 @@ fn jq_that_could_loop_or_grow_is_refused_by_name() {
 
 #[test]
 fn jq_stays_within_its_stack_and_its_steps() {
-    let deepest = ["(".repeat(119), "[".repeat(119), "-".repeat(119), "try ".repeat(119)];
+    let deepest = [
+        "(".repeat(119),
+        "[".repeat(119),
+        "-".repeat(119),
+        "try ".repeat(119),
+    ];
     for text in deepest.map(|text| text + ".") {
         assert!(jq(&text).is_ok() || !text.starts_with("try"));
     }

@@ -77,7 +77,12 @@ pub async fn run(args: Args) -> Result<Exit> {
     let further: Vec<&str> = further.into_iter().flatten().collect();
     let deadline = Instant::now() + args.timeout.get();
     if is_application(&id.kind) || is_set(&id.kind) {
-        let request = argo::Request { server: &server, id: &id, prune: args.prune, deadline };
+        let request = argo::Request {
+            server: &server,
+            id: &id,
+            prune: args.prune,
+            deadline,
+        };
         return request.run().await;
     }
     let source = Links::of(&id, &object).source.filter(|_| args.with_source);
@@ -172,7 +177,7 @@ async fn reconcile(
                     false => &unit.revision,
                 };
                 if reached == wanted {
-return succeed(unit);
+                    return succeed(unit);
                 }
             }
             Progress::Failed => break,
@@ -195,14 +200,14 @@ return succeed(unit);
 
 fn succeed(unit: Summary) -> Result<Exit> {
     let id = unit.id;
-                    output::print(match &*unit.revision {
-                        "" => format!("{id} is ready\n"),
-                        revision => format!("{id} is ready at {revision}\n"),
-                    })?;
-                    for (name, message) in unit.notices {
-                        output::note(format_args!("  {name}: {message}"));
-                    }
-Ok(Exit::Success)
+    output::print(match &*unit.revision {
+        "" => format!("{id} is ready\n"),
+        revision => format!("{id} is ready at {revision}\n"),
+    })?;
+    for (name, message) in unit.notices {
+        output::note(format_args!("  {name}: {message}"));
+    }
+    Ok(Exit::Success)
 }
 
 async fn explain(server: &Server, id: &ObjectId) -> Result<Exit> {

@@ -68,7 +68,10 @@ impl Program {
 fn tokens(text: &str) -> usize {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let words = text.split(|c| !is_word(c)).filter(|it| !it.is_empty());
-    words.count() + text.matches(|c: char| !is_word(c) && !c.is_whitespace()).count()
+    words.count()
+        + text
+            .matches(|c: char| !is_word(c) && !c.is_whitespace())
+            .count()
 }
 
 impl Filter {
@@ -193,9 +196,10 @@ fn lower_call(name: &str, arguments: &[Term<&str>]) -> Result<Filter, String> {
         ("recurse", []) => Filter::Descend,
         ("first", []) => Filter::Index(0.into()),
         ("last", []) => Filter::Index((-1).into()),
-        ("objects" | "arrays" | "strings" | "numbers" | "booleans" | "nulls", []) => {
-            select(equal(Filter::Type, Literal(name.trim_end_matches('s').into())))
-        }
+        ("objects" | "arrays" | "strings" | "numbers" | "booleans" | "nulls", []) => select(equal(
+            Filter::Type,
+            Literal(name.trim_end_matches('s').into()),
+        )),
         ("select", [test]) => select(lower(test)?),
         ("first", [each]) => Filter::First(lower(each)?.into()),
         ("has", [key]) => Filter::Has(constant(key)?),

@@ -22,14 +22,16 @@ enum Stop {
 
 #[derive(Clone)]
 enum Item<'a> {
-    Part(&'a Value, Option<Rc<Trail<'a>>>),
+    Part(&'a Value, Way<'a>),
     /// Some items of a list, and the index of the first.
-    Slice(&'a [Value], usize, Option<Rc<Trail<'a>>>),
+    Slice(&'a [Value], usize, Way<'a>),
     Made(Rc<Value>),
 }
 
-/// The way to a part, from its end.
-struct Trail<'a>(Step<'a>, Option<Rc<Trail<'a>>>);
+/// The way to a part, from its end. The whole object has none.
+type Way<'a> = Option<Rc<Trail<'a>>>;
+
+struct Trail<'a>(Step<'a>, Way<'a>);
 
 struct Run {
     steps: usize,
@@ -64,7 +66,7 @@ impl<'a> Item<'a> {
         Self::Made(Rc::new(value.into()))
     }
 
-    fn below(value: &'a Value, step: Step<'a>, trail: &Option<Rc<Trail<'a>>>) -> Self {
+    fn below(value: &'a Value, step: Step<'a>, trail: &Way<'a>) -> Self {
         Self::Part(value, Some(Rc::new(Trail(step, trail.clone()))))
     }
 
@@ -88,7 +90,7 @@ impl<'a> Item<'a> {
     }
 
     /// Null counts as an empty list.
-    fn list(&self) -> Result<(&'a [Value], usize, &Option<Rc<Trail<'a>>>), Stop> {
+    fn list(&self) -> Result<(&'a [Value], usize, &Way<'a>), Stop> {
         match self {
             Self::Part(Value::Array(items), trail) => Ok((items, 0, trail)),
             Self::Part(Value::Null, trail) => Ok((&[], 0, trail)),
@@ -185,7 +187,9 @@ impl Run {
                 }
             }
             Filter::Any(inner) => {
-                out.push(Item::made(self.all(inner, input)?.iter().any(Item::is_true)));
+                out.push(Item::made(
+                    self.all(inner, input)?.iter().any(Item::is_true),
+                ));
             }
             Filter::First(inner) => out.extend(self.all(inner, input)?.into_iter().next()),
             _ => out.push(self.single(filter, input)?),
@@ -197,7 +201,8 @@ impl Run {
         let before = out.len();
         match input {
             Item::Part(Value::Object(fields), trail) => {
-                let field = |(key, value): (&'a String, _)| Item::below(value, Step::Key(key), trail);
+                let field =
+                    |(key, value): (&'a String, _)| Item::below(value, Step::Key(key), trail);
                 out.extend(fields.iter().map(field));
             }
             Item::Part(Value::Null, _) => return Err(Stop::Mismatch),
