@@ -40,6 +40,8 @@ pub struct Settings {
     pub poll: Option<Duration>,
     /// Why no Application may deliver to another cluster, if none may.
     pub refuse_remote: Option<String>,
+    /// The controller's own kubeconfig impersonates someone, which would override an account.
+    pub impersonates: bool,
 }
 
 fn resource(kind: &str) -> Resource {

@@ -63,16 +63,19 @@ pub async fn run(args: Args) -> Result<Exit> {
         .with_context(|| format!("cannot create the state directory {}", state_dir.display()))?;
     let listener = http::bind(&args.listen).await?;
     let address = listener.local_addr()?.to_string();
-    let mut flux = args.dialects.flux()?;
+    let (mut flux, impersonates) = (args.dialects.flux()?, args.cluster.impersonates().await?);
     if let Some(flux) = &mut flux {
-        flux.impersonates = args.cluster.impersonates().await?;
+        flux.impersonates = impersonates;
     }
     let options = dialects::Options {
         home: args.records.home(args.namespace.as_deref())?,
         retention: args.records.retention(),
         guard: args.guard.options(),
         flux,
-        argo: args.dialects.argo(false, args.namespace.as_deref()),
+        argo: dialects::argo::Settings {
+            impersonates,
+            ..args.dialects.argo(false, args.namespace.as_deref())
+        },
         terraform: args.dialects.terraform(false)?,
         terraform_runs: args.dialects.terraform.runs(&state_dir)?,
         helm: args.dialects.helm(&state_dir)?,

@@ -133,6 +133,7 @@ impl DialectArgs {
             namespace: namespace.unwrap_or("argocd").to_owned(),
             poll: self.argo_poll.as_ref().map(api::Duration::get),
             refuse_remote: None,
+            impersonates: false,
         }
     }
 

@@ -221,6 +221,9 @@ impl Lowering<'_> {
         }
         let user = project::user(rules, config, cluster.server, namespace, home);
         unit.acting_as = user.map_err(|why| of_project(&why))?.map(Arc::from);
+        if unit.acting_as.is_some() && cluster.is_local() && self.shared.dialect.settings.impersonates {
+            return Err("the controller's kubeconfig impersonates someone, so it cannot act as the project's service account; remove 'as' from it".to_owned());
+        }
         let handling = &mut draft.handling;
         handling.tracking = Tracking::new(self.id, namespace, config)?;
         handling.filter = Filter::new(config, cluster.server)?;

@@ -119,8 +119,8 @@ impl Pass<'_> {
         if let Some(fault) = &render.fault {
             return Break(Outcome::Failed(Phase::Apply, fault.clone()));
         }
-        if self.memory.full_round && !self.unit.is_local() {
-            // A watch that gets no answer says nothing.
+        if (self.memory.full_round || !render.unplaced.is_empty()) && !self.unit.is_local() {
+            // A watch that gets no answer says nothing, and a kind that cannot be looked up is not missing.
             let answer = self.api.get("/version").await;
             self.or_retry(Phase::Apply, answer.map_err(|error| error.to_string()))?;
         }

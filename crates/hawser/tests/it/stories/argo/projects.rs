@@ -77,11 +77,8 @@ async fn a_project_limits_sources_destinations_kinds_and_times() {
 async fn an_application_elsewhere_needs_its_project_s_leave_and_acts_as_its_account() {
     let mut world = World::start("argo-tenant").await;
     let home = crate::world::Kube::new(world.cluster, "argo-tenant-home").await;
-    world.controller = Controller::start(
-        world.cluster,
-        world.name,
-        &["--argocd-namespace=argo-tenant-home"],
-    );
+    let flags = ["--argocd-namespace=argo-tenant-home"];
+    world.controller = Controller::start(world.cluster, world.name, &flags);
     world.put("shop/a.yaml", &[config_map("a", "1")]);
     let first = world.repo.commit("First");
     follow(&world, "shop", json!({})).await;
@@ -111,6 +108,8 @@ async fn an_application_elsewhere_needs_its_project_s_leave_and_acts_as_its_acco
     )
     .await;
     follow(&world, "shop", json!({})).await;
+    says(&world, "shop", "InvalidSpecError", "kubeconfig impersonates").await;
+    world.controller = Controller::start_with(world.cluster.kubeconfig_path(), world.name, &flags);
     let refusal = "system:serviceaccount:argo-tenant:deployer";
     app_where(&world, "shop", |app| {
         app["status"].to_string().contains(refusal)

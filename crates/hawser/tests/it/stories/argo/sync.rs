@@ -325,7 +325,7 @@ async fn a_failed_sync_is_tried_again_as_told_and_a_fault_is_named() {
     world
         .put("failing/a.yaml", &[bad])
         .repo
-        .write("broken/a.yaml", "kind: [\n");
+        .write("broken/a.yaml", "apiVersion: v1\nkind: Service\nmetadata: [\n");
     world.repo.commit("First");
     let retry = json!({"limit": 2, "backoff": {"duration": "100ms"}});
     follow(
