@@ -4,7 +4,7 @@ mod kept;
 mod programs;
 pub mod remotes;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use manifest::{Digest, GroupKind, ObjectId};
@@ -56,6 +56,8 @@ pub struct Render {
     /// Objects that cannot be sent yet, with the reason: mostly that their kind is missing.
     pub unplaced: BTreeMap<ObjectId, String>,
     pub placing: Backoff,
+    /// The unit may not touch them, so it neither watches nor claims them.
+    forbidden: HashSet<ObjectId>,
     /// A fault that only the server's list of kinds could show.
     pub fault: Option<String>,
     /// No pass has worked on this render yet.
@@ -243,6 +245,7 @@ impl Render {
             wanted: Arc::default(),
             unplaced: BTreeMap::new(),
             placing: Backoff::default(),
+            forbidden: HashSet::new(),
             fault: None,
             fresh: true,
             placed: false,
@@ -255,6 +258,7 @@ impl Render {
             return;
         }
         self.unplaced.clear();
+        self.forbidden.clear();
         self.fault = None;
         let mut answers = HashMap::<(GroupKind, Arc<str>), _>::new();
         for object in &mut self.objects {
@@ -286,7 +290,10 @@ impl Render {
                         }
                     };
                     object.settle_id(id, unit);
-                    objects.track(resource, &object.id);
+                    match unit.treatment().and_then(|it| it.forbids(&object.id)) {
+                        Some(_) => drop(self.forbidden.insert(object.id.clone())),
+                        None => objects.track(resource, &object.id),
+                    }
                     continue;
                 }
                 Ok(None) => format!(
@@ -335,12 +342,17 @@ impl Render {
                 );
             }
         }
+        if let Some(treatment) = unit.treatment() {
+            wanted.retain(|id, _| treatment.forbids(id).is_none());
+        }
         self.wanted = Arc::new(wanted);
     }
 
+    pub fn is_placed(&self, id: &ObjectId) -> bool {
+        !self.unplaced.contains_key(id) && !self.forbidden.contains(id)
+    }
+
     pub fn placed_objects(&self) -> impl Iterator<Item = &Desired> {
-        self.objects
-            .iter()
-            .filter(|object| !self.unplaced.contains_key(&object.id))
+        self.objects.iter().filter(|it| self.is_placed(&it.id))
     }
 }

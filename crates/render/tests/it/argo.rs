@@ -292,7 +292,7 @@ fn kustomize_s_options_act_as_its_edit_commands() {
         "/spec/template/metadata/labels/a",
     );
     let apart = json!({"commonLabels": {"a": "b"}, "labelWithoutSelector": true});
-    let patch = json!({"target": {"kind": "Deployment"}, "patch": "[{op: add, path: /spec/paused, value: true}]"});
+    let patch = json!({"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/paused, value: true}"});
     for (options, pointer, want) in [
         (
             json!({"namePrefix": "new-", "nameSuffix": "-x"}),

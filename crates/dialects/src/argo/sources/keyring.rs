@@ -115,7 +115,10 @@ pub fn in_argo_s_words(message: &str) -> String {
         .fold(message.to_owned(), |text, (key, ours)| {
             text.replace(&format!("'{ours}'"), &format!("'{key}'"))
         });
-    renamed.replace("'known_hosts'", "argocd-ssh-known-hosts-cm")
+    renamed.replace(
+        "the Secret needs 'known_hosts'",
+        "argocd-ssh-known-hosts-cm needs a host key",
+    )
 }
 
 fn secrets_of(config: &Config) -> impl Iterator<Item = &Entry> {
@@ -275,7 +278,7 @@ impl Keys<'_> {
 
     fn git_data(&self) -> ConfigData {
         if is_ssh(self.url) {
-            let mut data = self.data(&["sshPrivateKey"]);
+            let mut data = self.data(&["sshPrivateKey", "password"]);
             let known_hosts = self.keyring.known_hosts.clone();
             data.insert("known_hosts".to_owned(), known_hosts.into_bytes());
             return data;

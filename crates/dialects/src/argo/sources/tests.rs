@@ -101,7 +101,7 @@ fn each_key_has_its_effect_or_is_refused_by_name() {
         (
             "git@g.example:a/b",
             json!({"sshPrivateKey": "k", "password": "p"}),
-            of(json!({"identity": "k", "known_hosts": "hosts"})),
+            of(json!({"identity": "k", "password": "p", "known_hosts": "hosts"})),
         ),
         (
             "https://private.example:8443/a",

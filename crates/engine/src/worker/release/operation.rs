@@ -151,8 +151,7 @@ impl Pass<'_> {
             let is_free = syncs.running().is_none() && syncing.closure.is_none();
             let automation = syncing.automation.as_ref().filter(|_| is_free)?;
             // An operation from before the unit became a release was no attempt at it.
-            let last =
-                (syncs.operation.as_ref()).filter(|_| self.memory.record.last_action.is_some());
+            let last = (syncs.last_attempt()).filter(|_| self.memory.record.last_action.is_some());
             match trigger::decide(automation, found, last) {
                 Verdict::Rest => return None,
                 Verdict::Object(reason) => return Some(reason),

@@ -230,7 +230,9 @@ impl Pass<'_> {
         }
         let id = &self.unit.source;
         state.source.take_if(|source| source.id() != id);
-        if state.own_source.is_none() && state.source.is_none() {
+        // An Application's sources are no objects.
+        let is_object = state.reading.is_none();
+        if is_object && state.own_source.is_none() && state.source.is_none() {
             let tracked = track(self.shared, id, "v1", self.waker).await;
             let source = state.source.insert(self.or_retry(Phase::Source, tracked)?);
             source.judge_by(Some(&(Arc::new(CaughtUp) as Arc<dyn HealthRule>)));

@@ -97,9 +97,13 @@ impl Pass<'_> {
             sizes: Some((before.len(), after.len())),
             sequel: None,
         };
+        // A plan names its revision, and no further pass need follow this one.
+        self.revision = run.wish.as_ref().map(|wish| wish.revision.clone());
         let cleared = self.clear(action, &name, &intent).await;
         if matches!(cleared, Break(Outcome::Held(_))) {
             state.held = Some(Box::new(intent));
+        } else {
+            self.revision = None;
         }
         let mut clearance = cleared?;
         if lacks_definitions {

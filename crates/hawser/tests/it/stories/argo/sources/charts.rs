@@ -83,6 +83,30 @@ data:
     assert_eq!(data(&world, "own-web").await["key"], "1.1.0");
     assert_eq!(values(&world, "own-web").await["c"], "changed");
 
+    let entry = json!({
+        "repo": charts.url(), "name": "lib", "version": "1.0.0", "releaseName": "built", "valuesInline": {"a": "b"},
+    });
+    charts.add(&echo("lib", "1.0.0").file("values.yaml", "a: default"));
+    world.repo.write(
+        "built/kustomization.yaml",
+        json!({"helmCharts": [entry]}).to_string(),
+    );
+    let third = push_to(&world, &["web"]).await;
+    follow(
+        &world,
+        "built",
+        json!({"source": {"targetRevision": "HEAD"}}),
+    )
+    .await;
+    says(&world, "built", "ComparisonError", "--enable-helm").await;
+    let settings = json!({"data": {"kustomize.buildOptions": "--enable-helm"}});
+    world
+        .kube
+        .apply("test", &object("ConfigMap", "argocd-cm", settings))
+        .await;
+    synced(&world, "built", &third).await;
+    assert_eq!(values(&world, "built-lib").await, json!({"a": "b"}));
+
     charts.add(&chart("1.2.0").file("templates/bad.yaml", "\n{{ fail \"not today\" }}"));
     refresh(&world, "web").await;
     let app = says(&world, "web", "ComparisonError", "not today").await;
@@ -204,4 +228,48 @@ async fn argo_3_hooks_run_at_argo_s_times_or_at_helm_s() {
     );
     assert_eq!(at_first, [true, true, true, false]);
     assert_eq!(again, [true, true, false, true]);
+}
+
+#[tokio::test]
+async fn a_chart_sees_the_kinds_of_its_destination_and_a_new_one_changes_no_password() {
+    let world = World::start("argo-kinds").await;
+    let there = register(&world, "far", second_cluster()).await;
+    let asking = config_map(
+        "{{ .Release.Name }}",
+        "{{ .Capabilities.APIVersions.Has `afar.test.example/v1/Afar` }}",
+    );
+    let chart = Chart::new("db", "1.0.0").file("templates/kinds.yaml", asking.to_string());
+    commit_chart(&world, "db", &with_password(chart));
+    let first = world.repo.commit("Start");
+    let spec = json!({
+        "source": {"path": "db"},
+        "destination": {"name": "far"},
+        "syncPolicy": {"automated": {"selfHeal": true}},
+    });
+    follow(&world, "plain", spec.clone()).await;
+    synced(&world, "plain", &first).await;
+    assert_eq!(there.get("ConfigMap/plain").await["data"]["key"], "false");
+    let before = there.get("Secret/plain").await;
+
+    there.apply("test", &crd("Afar")).await;
+    // The list of all kinds follows a new one by a moment.
+    let started = std::time::Instant::now();
+    while there.get("ConfigMap/plain").await["data"]["key"] != "true" {
+        assert!(started.elapsed() < crate::world::DEADLINE);
+        refresh(&world, "plain").await;
+    }
+    synced(&world, "plain", &first).await;
+    assert_eq!(there.get("Secret/plain").await, before);
+
+    releases::follow(&world, "real", spec).await;
+    synced(&world, "real", &first).await;
+    assert_eq!(there.get("ConfigMap/real").await["data"]["key"], "true");
+    assert_eq!(
+        there.names("Secret").await,
+        ["plain", "real", "sh.helm.release.v1.real.v1"]
+    );
+    assert_eq!(
+        world.kube.names("Secret").await,
+        ["far", "hawser-helm.plain"]
+    );
 }

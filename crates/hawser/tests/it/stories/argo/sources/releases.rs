@@ -150,7 +150,7 @@ async fn a_release_keeps_to_its_project_its_windows_and_its_retries() {
     let always =
         json!({"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"]});
     project(json!({"syncWindows": [always]})).await;
-    // The project's change has arrived once an order waits.
+
     follow(
         &helm,
         "web",
@@ -161,6 +161,7 @@ async fn a_release_keeps_to_its_project_its_windows_and_its_retries() {
         ),
     )
     .await;
+    // Once a later project is known, so is the window.
     helm.kube
         .apply("test", &object("AppProject", "later", json!({"spec": {}})))
         .await;
@@ -172,8 +173,20 @@ async fn a_release_keeps_to_its_project_its_windows_and_its_retries() {
     project(json!({})).await;
     synced(&helm, "web", "1.0.0").await;
 
+    let renamed = [config_map("b", "1")];
+    let cautious = with(
+        of_team.clone(),
+        json!({"syncPolicy": {"automated": {"prune": false}}}),
+    );
+    follow(&helm, "web", rendering(&helm, &renamed, cautious)).await;
+    waits_for(&helm, "web", "would delete ConfigMap/argo-release-limits/a").await;
+    assert_eq!(helm.kube.names("ConfigMap").await, ["a"]);
+    follow(&helm, "web", rendering(&helm, &renamed, of_team.clone())).await;
+    synced(&helm, "web", "1.0.0").await;
+    assert_eq!(helm.kube.names("ConfigMap").await, ["b"]);
+
     let retry = json!({"syncPolicy": {"retry": {"limit": 1, "backoff": {"duration": "100ms"}}}});
-    let objects = [config_map("a", "1"), refused()];
+    let objects = [config_map("b", "1"), refused()];
     follow(
         &helm,
         "web",
@@ -182,7 +195,10 @@ async fn a_release_keeps_to_its_project_its_windows_and_its_retries() {
     .await;
     ended(&helm, "web", "Failed", "(retried 1 times)").await;
     says(&helm, "web", "SyncError", "Failed last sync attempt").await;
-    assert_eq!(helm.history("web").await, ["deployed", "failed", "failed"]);
+    assert_eq!(
+        helm.history("web").await,
+        ["superseded", "deployed", "failed", "failed"]
+    );
 }
 
 #[tokio::test]
@@ -213,7 +229,10 @@ async fn becoming_a_release_and_ceasing_to_be_one_deletes_nothing() {
     let uid = world.uid("ConfigMap/both").await;
 
     follow(&world, "web", spec.clone()).await;
-    world.until("ConfigMap/real", Value::is_object).await;
+    app_where(&world, "web", |app| {
+        app["status"]["release"]["history"][0]["status"] == "deployed"
+    })
+    .await;
     synced(&world, "web", &first).await;
     // The version stays, and a field from before the release goes with its line.
     commit_chart(&world, "web", &chart("second"));
