@@ -178,8 +178,9 @@ impl Session {
                 kubeconfig: args.kubeconfig.clone(),
                 context: args.context.clone(),
             };
+            argo.impersonates = existing.impersonates().await?;
             if let Some(flux) = &mut flux {
-                flux.impersonates = existing.impersonates().await?;
+                flux.impersonates = argo.impersonates;
             }
             (existing.client().await?, None)
         } else {
@@ -252,6 +253,7 @@ async fn start_cluster(data_dir: &Path, allow_external: bool) -> Result<ControlP
     node::register(&cluster.node_client())
         .await
         .context("cannot register the simulated node")?;
+    tokio::spawn(node::run_add_ons(cluster.node_client()));
     let (sender, mut bypassed) = tokio::sync::mpsc::unbounded_channel();
     tokio::spawn(node::run(
         cluster.node_client(),

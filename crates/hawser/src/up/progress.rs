@@ -3,13 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use dialects::Controller;
 use engine::{Event, Notice, Outcome, Report, Topic, UnitState};
 use manifest::ObjectId;
+use tokio::time::timeout;
 
 use crate::output::note;
 use crate::view::one_line;
+
+/// No event tells when a unit has caught up without anything to report.
+const REDRAW: Duration = Duration::from_millis(250);
 
 const GREEN: &str = "32";
 const RED: &str = "31";
@@ -38,7 +43,11 @@ pub async fn show(controller: &Controller, following: bool) -> Infallible {
         if events.is_empty() {
             display.draw(&controller.engine.snapshot(), following);
         }
-        if let Ok(Event::Changed { change, .. }) = events.recv().await
+        let event = match display.all_ready {
+            true => Ok(events.recv().await),
+            false => timeout(REDRAW, events.recv()).await,
+        };
+        if let Ok(Ok(Event::Changed { change, .. })) = event
             && display.shows_changes
         {
             display.line(FAINT, " ", &change.to_string());

@@ -14,7 +14,7 @@ use testkit::{Chart, ChartRepository, Registry, Repository};
 use crate::assert_has;
 use crate::stories::terraform::cli_config;
 use crate::world::manifests::*;
-use crate::world::{DEADLINE, Kube, corpus, hawser};
+use crate::world::{DEADLINE, Kube, corpus, deadline, hawser};
 
 const QUICKSTART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/quickstart");
 const INFRASTRUCTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/infrastructure");
@@ -62,7 +62,7 @@ impl Laptop {
                 return found;
             }
             assert!(
-                started.elapsed() < 2 * DEADLINE,
+                started.elapsed() < 2 * deadline(),
                 "no {what} in:\n{}",
                 self.output()
             );
@@ -545,6 +545,19 @@ async fn the_argo_example_rolls_out_from_disk_follows_edits_and_stays_in_its_clu
         )
         .unwrap();
     }
+    // Argo CD's health waits for the controllers of these two.
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let ingress =
+        json!({"apiVersion": "networking.k8s.io/v1", "spec": {"defaultBackend": backend}});
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let autoscaler = json!({"spec": {"scaleTargetRef": target, "maxReplicas": 2}});
+    for (kind, body) in [
+        ("Ingress", ingress),
+        ("HorizontalPodAutoscaler", autoscaler),
+    ] {
+        let file = format!("examples/argo/shop/{kind}.json");
+        repo.write(&file, object(kind, "web", body).to_string());
+    }
     repo.commit("Start");
     let mut laptop = Laptop::new();
     laptop.start(repo.path(), &["examples/argo"]);
@@ -552,9 +565,9 @@ async fn the_argo_example_rolls_out_from_disk_follows_edits_and_stays_in_its_clu
     assert_has!(
         laptop.output(),
         "Starting from root.yaml",
-        "✓ Application/argocd/shop is ready",
-        "✓ Application/argocd/team-green is ready"
+        "✓ Application/argocd/shop is ready"
     );
+    laptop.until_printed("✓ Application/argocd/team-green is ready");
     assert_has!(
         laptop.run("tree"),
         "ApplicationSet/argocd/teams",

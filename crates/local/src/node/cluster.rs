@@ -14,7 +14,12 @@ use serde_json::{Value, json};
 const FIELD_MANAGER: &str = "hawser-simulated-node";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
+pub(super) const AUTOSCALER: Kind = Kind {
+    version: "v2",
+    ..Kind::new("autoscaling", "HorizontalPodAutoscaler")
+};
 pub(super) const CLAIM: Kind = Kind::new("", "PersistentVolumeClaim");
+pub(super) const INGRESS: Kind = Kind::new("networking.k8s.io", "Ingress");
 pub(super) const MUTATING_WEBHOOKS: Kind = Kind::new(ADMISSION, "MutatingWebhookConfiguration");
 pub(super) const NODE: Kind = Kind::new("", "Node");
 pub(super) const POD: Kind = Kind::new("", "Pod");
@@ -26,16 +31,21 @@ pub(super) const VOLUME: Kind = Kind::new("", "PersistentVolume");
 #[derive(Clone, Copy)]
 pub(super) struct Kind {
     group: &'static str,
+    version: &'static str,
     pub name: &'static str,
 }
 
 impl Kind {
     const fn new(group: &'static str, name: &'static str) -> Self {
-        Self { group, name }
+        Self {
+            group,
+            version: "v1",
+            name,
+        }
     }
 
     pub(super) fn resource(self) -> ApiResource {
-        ApiResource::from_gvk(&GroupVersionKind::gvk(self.group, "v1", self.name))
+        ApiResource::from_gvk(&GroupVersionKind::gvk(self.group, self.version, self.name))
     }
 }
 

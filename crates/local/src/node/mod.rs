@@ -3,6 +3,7 @@
 //! It plays scheduler, kubelet, volume provisioner and load balancer, so that the real
 //! controllers make workloads ready. It acts on watch events only, and sends no heartbeat.
 
+mod add_ons;
 mod cluster;
 mod follow;
 mod pod_status;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use kube::Client;
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use add_ons::run_add_ons;
 use cluster::{CLAIM, Cluster, MUTATING_WEBHOOKS, POD, SERVICE, VALIDATING_WEBHOOKS, VOLUME};
 use follow::{Follower, RETRY_PAUSE};
 pub use registration::register;

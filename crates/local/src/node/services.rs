@@ -2,13 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, SERVICE, items};
+use super::cluster::{Cluster, Kind, SERVICE, items};
 
 pub(super) async fn settle(cluster: Cluster, service: Value) -> kube::Result<()> {
-    let has_address = !items(&service["status"]["loadBalancer"]["ingress"]).is_empty();
-    if service["spec"]["type"] != "LoadBalancer" || has_address {
+    match service["spec"]["type"] == "LoadBalancer" {
+        true => give_address(cluster, SERVICE, service).await,
+        false => Ok(()),
+    }
+}
+
+pub(super) async fn give_address(cluster: Cluster, kind: Kind, live: Value) -> kube::Result<()> {
+    if !items(&live["status"]["loadBalancer"]["ingress"]).is_empty() {
         return Ok(());
     }
     let status = json!({"loadBalancer": {"ingress": [{"ip": "127.0.0.1"}]}});
-    cluster.set_status(SERVICE, &service, status).await
+    cluster.set_status(kind, &live, status).await
 }

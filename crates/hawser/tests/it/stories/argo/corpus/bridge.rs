@@ -193,5 +193,8 @@ async fn corpus_gitops_bridge_s_sets_generate_what_argo_cd_s_rules_give() {
         }
         count += want.len();
     }
-    assert_eq!((count, world.kube.names("Application").await.len()), (0, 0));
+    assert_eq!(
+        (count, world.kube.names("Application").await.len()),
+        (142, 142)
+    );
 }

@@ -11,20 +11,30 @@ use super::{bridge, management, project, resources};
 use crate::stories::prelude::*;
 use crate::world::corpus;
 
-/// The beginning of a file's path, and a part of what is said about it.
+/// A part of a file's path, and a part of what is said about it.
 type Verdicts = [(&'static str, &'static str)];
 
 /// What Argo CD has and we lack.
 #[rustfmt::skip]
 const UNSUPPORTED: &Verdicts = &[
-    ("examples/applicationset/examples/clusterDecisionResource/", "does not support the generator clusterDecisionResource"),
-    ("examples/applicationset/examples/pull-request-generator/", "does not support the generator pullRequest"),
-    ("examples/applicationset/examples/scm-provider-generator/", "does not support the generator scmProvider"),
+    ("clusterDecisionResource/", "does not support the generator clusterDecisionResource"),
+    ("pull-request-generator/", "does not support the generator pullRequest"),
+    ("scm-provider-generator/", "does not support the generator scmProvider"),
 ];
 
 /// What fails in Argo CD too.
 #[rustfmt::skip]
 const FAULTY: &Verdicts = &[
+    ("design-doc/applicationset", "spec.template.spec.project: Required value"),
+    ("design-doc/git-directory-discovery", "spec.template.spec.project: Required value"),
+    ("design-doc/proposal/filters.yaml", "spec.template.spec.project: Required value"),
+    // It has Go templates and no goTemplate.
+    ("design-doc/clusters.yaml", "the name is not valid"),
+    // It has `.path` for `.path.path`.
+    ("git-directories-exclude-example.yaml", "app path does not exist"),
+    // They use a path that no generator gives.
+    ("matrix/list-and-list-fasttemplate.yaml", "{{path}}: app path does not exist"),
+    ("matrix/list-and-list.yaml", "no entry for key: path"),
 ];
 
 /// Those that the examples of ApplicationSet name.
@@ -117,7 +127,7 @@ async fn corpus_every_argo_resource_is_compared_or_says_why_not() {
 
     let repo = &repos["bridge"];
     let hub = json!({"metadata": {
-        "labels": {"environment": "dev", "aws_cluster_name": "eks"},
+        "labels": {"environment": "dev", "aws_cluster_name": "eks", "kubernetes_version": "1.28"},
         "annotations": {
             "addons_repo_url": repo.url(), "addons_repo_revision": "main",
             "addons_repo_basepath": "", "addons_repo_path": "bootstrap/control-plane/addons",
@@ -199,7 +209,7 @@ async fn corpus_every_argo_resource_is_compared_or_says_why_not() {
     let explains = |verdicts: &Verdicts, (file, why): &(&String, String)| {
         verdicts
             .iter()
-            .any(|(start, part)| file.starts_with(start) && why.contains(part))
+            .any(|(place, part)| file.contains(place) && why.contains(part))
     };
     let unexplained = errors
         .iter()
@@ -207,7 +217,7 @@ async fn corpus_every_argo_resource_is_compared_or_says_why_not() {
     let unexplained = Vec::from_iter(unexplained.map(|(file, why)| format!("{file}: {why}")));
     assert!(unexplained.is_empty(), "{}", unexplained.join("\n"));
     let count = |verdicts| errors.iter().filter(|it| explains(verdicts, it)).count();
-    assert_eq!((count(UNSUPPORTED), count(FAULTY), compared), (0, 0, 0));
+    assert_eq!((count(UNSUPPORTED), count(FAULTY), compared), (7, 9, 236));
     let mut writes = world.requests();
     writes.retain(|it| it.is_write() && it.is_about_managed_object() && it.group != "argoproj.io");
     assert!(writes.is_empty(), "{writes:?}");

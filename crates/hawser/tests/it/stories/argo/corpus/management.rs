@@ -17,7 +17,7 @@ pub const LAYOUT: [(&str, &str); 3] = [
         "registry/clusters/mgmt",
     ),
     ("argo/gitops-template/aws-github/registry", "registry"),
-    ("argo/argo-cd/manifests", "manifests"),
+    ("argo/argo-cd/manifests/base", "manifests/base"),
 ];
 
 fn is_delivered(application: &Value) -> bool {
@@ -42,6 +42,7 @@ async fn corpus_kubefirst_s_management_cluster_rolls_out_in_wave_order() {
     stand_ins::commit(&repo);
 
     let cluster: &'static _ = Box::leak(Box::new(local::testing::own()));
+    tokio::spawn(local::node::run_add_ons(cluster.node_client()));
     let mut world = World::start_on(cluster, "argocd", &[]).await;
     world.controller = Controller::start_with(cluster.kubeconfig_for("argocd"), "", &[]);
     // As kubefirst's installer leaves it. What the script says does not count.
@@ -83,9 +84,10 @@ async fn corpus_kubefirst_s_management_cluster_rolls_out_in_wave_order() {
             .kube
             .apply("test", &named("registry").unwrap().1)
             .await;
-        let mut by_wave = Vec::from_iter(all.iter().map(|(_, it)| it));
-        by_wave.sort_by_key(|it| wave(it));
-        for application in by_wave {
+        let is_on_top = |file: &str| file.matches('/').count() == 2 && file.starts_with("clusters");
+        let mut in_order = Vec::from_iter(&all);
+        in_order.sort_by_key(|(file, it)| (!is_on_top(file), wave(it)));
+        for (_, application) in in_order {
             let name = text(&application["metadata"]["name"]);
             world
                 .until(&format!("Application/{name}"), is_delivered)
@@ -129,13 +131,12 @@ async fn corpus_kubefirst_s_management_cluster_rolls_out_in_wave_order() {
                 ordered_pairs += 1;
             }
         }
-        assert_eq!(
-            items(&application["status"]["history"]).count(),
-            1,
-            "{application:#}"
-        );
+        // Two directories are empty, and need no sync.
+        let status = &application["status"];
+        let syncs = usize::from(status["resources"].is_array());
+        assert_eq!(items(&status["history"]).count(), syncs, "{application:#}");
     }
-    assert_eq!(ordered_pairs, 0);
+    assert_eq!(ordered_pairs, 255);
     let own = items(&live["registry"]["status"]["resources"]).find(|it| it["name"] == "registry");
     assert_eq!(own.unwrap()["status"], "Synced");
     assert_eq!(world.deletes(), NONE);

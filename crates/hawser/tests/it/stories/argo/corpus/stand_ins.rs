@@ -145,11 +145,14 @@ impl StandIns {
 
 /// With the tags that the corpus asks of other repositories.
 pub fn commit(repo: &Repository) {
-    // kubefirst's base for Argo CD is made from Argo CD's own.
-    repo.write(
-        "argocd/cloud/kustomization.yaml",
-        "resources: [../../manifests/base]",
-    );
+    // The remote bases that install Argo CD.
+    for (directory, namespace) in [
+        ("argocd/cloud", "argocd"),
+        ("manifests/cluster-install", ""),
+    ] {
+        let base = json!({"resources": ["../../manifests/base"], "namespace": namespace});
+        repo.write(&format!("{directory}/kustomization.yaml"), to_string(&base));
+    }
     repo.commit("Start");
     ["v0.6.1", "v1.1.1", "v2.12.0"]
         .into_iter()
@@ -172,7 +175,8 @@ fn value_of(token: &str) -> String {
 
 /// A Deployment, which takes a moment to turn healthy, and the CRDs that the real chart has.
 fn stand_in_chart(name: &str, version: &str) -> Chart {
-    let workload = to_string(&deployment(name, "stand-in:1"));
+    let place = json!({"metadata": {"namespace": "{{ .Release.Namespace }}"}});
+    let workload = to_string(&with(deployment(name, "stand-in:1"), place));
     let chart = Chart::new(name, version).file("templates/workload.yaml", workload);
     crds_of(name).fold(chart, |chart, (name, crd)| {
         chart.file(&format!("crds/{name}"), crd)
