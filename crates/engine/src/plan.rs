@@ -152,7 +152,7 @@ fn has_fields_to_take_over(id: &ObjectId, seen: &Seen, unit: &Unit) -> bool {
         conventions
             .takeovers
             .iter()
-            .any(|t| t.covers(manager, adopting))
+            .any(|t| t.covers(manager, adopting, |key| seen.marks.label(key).is_some()))
     };
     seen.managers.iter().any(covered)
         || conventions

@@ -227,14 +227,21 @@ pub struct Takeover {
     pub applies: bool,
     /// Only from an object that does not carry the unit's labels yet.
     pub on_adoption_only: bool,
+    pub only_with_label: Option<&'static str>,
 }
 
 impl Takeover {
-    pub(crate) fn covers(&self, manager: &Manager, adopting: bool) -> bool {
+    pub(crate) fn covers(
+        &self,
+        manager: &Manager,
+        adopting: bool,
+        has_label: impl Fn(&str) -> bool,
+    ) -> bool {
         manager.name.starts_with(&self.prefix)
             && !manager.subresource
             && (self.applies || !manager.applies)
             && (adopting || !self.on_adoption_only)
+            && self.only_with_label.is_none_or(has_label)
     }
 }
 
@@ -290,6 +297,7 @@ pub(crate) mod sample {
                 prefix: "kubectl".into(),
                 applies: true,
                 on_adoption_only: false,
+                only_with_label: None,
             }],
             leftover_labels: Vec::new(),
             leftover_annotations: Vec::new(),
@@ -348,7 +356,7 @@ pub(crate) mod sample {
         let kind = GroupKind::new("", "Service");
         Arc::new(crate::live::Seen::of(
             &object,
-            &kind,
+            &crate::cluster::Resource::namespaced(kind, "v1", "services"),
             crate::cluster::Detail::Full,
             &interests,
             &[],

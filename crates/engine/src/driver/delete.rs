@@ -1,11 +1,14 @@
 //! Deletes one object with the guard's permit.
 
 use jiff::Timestamp;
+use serde_json::json;
 
-use crate::cluster::{Api, ApiError};
+use crate::cluster::{Api, ApiError, Patch};
 use crate::guard::{self, Cause, Permit, Protection, Verdict};
+use crate::health::items;
 use crate::live::Tracked;
 use crate::marks::Pause;
+use crate::sync::{Role, Treatment};
 use crate::unit::{Cascade, Unit};
 
 /// A controller that writes status all the time can outrun the precondition.
@@ -30,13 +33,44 @@ pub async fn remove(
     cause: Cause,
     verdict: Verdict,
 ) -> Result<Removal, ApiError> {
-    match verdict {
+    let removal = match verdict {
         Verdict::Keep => Ok(Removal::Kept),
         Verdict::Terminating => Ok(Removal::Terminating),
         Verdict::Paused(pause) => Ok(Removal::Paused(pause)),
         Verdict::Stopped => Ok(Removal::Stopped),
         Verdict::Allow(permit) => delete(api, tracked, unit, cause, permit).await,
+    }?;
+    if matches!(removal, Removal::Deleted | Removal::Terminating) {
+        free_hook(api, tracked, unit).await?;
     }
+    Ok(removal)
+}
+
+async fn free_hook(api: &Api, tracked: &Tracked, unit: &Unit) -> Result<(), ApiError> {
+    let is_hook = (tracked.live().seen())
+        .is_some_and(|it| matches!(unit.wishes(&it.marks).role, Role::Hook(_)));
+    let Some(stale) = unit
+        .treatment()
+        .filter(|_| is_hook)
+        .map(Treatment::hook_finalizer)
+    else {
+        return Ok(());
+    };
+    let live = tracked.read(api).await?.unwrap_or_default();
+    let (metadata, manager) = (&live["metadata"], unit.conventions.field_manager);
+    let (found, others): (Vec<_>, Vec<_>) =
+        items(&metadata["finalizers"]).partition(|it| *it == stale);
+    if !found.is_empty() {
+        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": others}});
+        api.patch(
+            &tracked.path(),
+            Patch::Merge,
+            manager,
+            patch.to_string().into(),
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 async fn delete(

@@ -81,7 +81,13 @@ fn patch_for(live: &Value, desired: &Value, unit: &Unit, adopting: bool) -> Opti
 
     let is_ours =
         |m: &Manager| &*m.name == conventions.field_manager && m.applies && !m.subresource;
-    let is_taken = |m: &Manager| conventions.takeovers.iter().any(|t| t.covers(m, adopting));
+    let has_label = |key: &str| metadata["labels"][key].is_string();
+    let is_taken = |m: &Manager| {
+        conventions
+            .takeovers
+            .iter()
+            .any(|t| t.covers(m, adopting, has_label))
+    };
     let entries = metadata["managedFields"].as_array().into_iter().flatten();
     let (mut merged, mut kept): (Vec<&Value>, Vec<&Value>) = entries.partition(|entry| {
         let manager = Manager::of(entry);

@@ -118,7 +118,9 @@ pub fn protection(
     let conventions = &unit.conventions;
     let is_foreign = cause == Cause::Prune
         && (!unit.owns(id, &seen.marks) || is_marked_to_stay(unit, &seen.marks))
-        || unit.treatment().is_some_and(|it| it.forbids(id).is_some());
+        || unit
+            .treatment()
+            .is_some_and(|it| it.forbids(id).is_some() || it.excludes(id).is_some());
     let is_ignored = cause != Cause::Release && seen.marks.has_any(&conventions.ignore);
     let defines_our_kind = id
         .kind

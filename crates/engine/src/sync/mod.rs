@@ -13,6 +13,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use manifest::ObjectId;
 use serde_json::Value;
+pub(crate) use state::SUPERSEDED;
 pub use state::{
     Compared, Comparison, Effect, HookRun, Operation, Progress, Standing, State, Trigger,
 };

@@ -1,5 +1,6 @@
 //! What a unit that syncs by operations reports: how the cluster compares, and its last operation.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -55,6 +56,8 @@ pub struct Compared {
     pub health: Option<Health>,
     /// Its health is part of the unit's.
     pub counts: bool,
+    /// It is deleted only once someone confirms that.
+    pub asks_confirmation: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,11 +105,31 @@ pub struct Operation {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub hooks: Vec<HookRun>,
-    /// What came of each object, with its API version. Empty until the end, and after a restart.
+    /// What came of each object, with its API version. Empty until the end. After a restart
+    /// it has only what was not pruned.
     pub effects: Arc<[(ObjectId, Arc<str>, Effect)]>,
 }
 
+/// Begins the message of an operation that a newer one has ended.
+pub(crate) const SUPERSEDED: &str = "superseded by";
+
 impl Operation {
+    /// What it was to prune and could not yet. Nothing else goes without another operation.
+    pub(crate) fn owed(&self) -> HashSet<&ObjectId> {
+        let is_owed = |effect: &Effect| self.prunes && *effect == Effect::NotPruned;
+        let owed = self.effects.iter().filter(|(.., effect)| is_owed(effect));
+        owed.map(|(id, ..)| id).collect()
+    }
+
+    pub(crate) fn was_superseded(&self) -> bool {
+        self.progress == Progress::Failed && self.message.starts_with(SUPERSEDED)
+    }
+
+    /// Whether it could have changed anything.
+    pub(crate) fn is_attempt(&self) -> bool {
+        !self.is_dry_run && self.progress != Progress::Refused
+    }
+
     pub fn is_running(&self) -> bool {
         self.progress == Progress::Running
     }

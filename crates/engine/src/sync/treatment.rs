@@ -17,6 +17,9 @@ pub trait Treatment: Send + Sync {
 
     fn wishes(&self, marks: &Marks) -> Wishes;
 
+    /// Keeps a hook that the peer began, and only the peer would remove it.
+    fn hook_finalizer(&self) -> &'static str;
+
     /// Why the object is neither applied nor pruned.
     fn excludes(&self, id: &ObjectId) -> Option<&'static str>;
 

@@ -14,18 +14,23 @@ pub fn is_about(operation: &Operation, revision: &str, subject: &str) -> bool {
     !operation.is_dry_run && (&*operation.revision, &*operation.subject) == (revision, subject)
 }
 
-/// `last` has ended. A revision gets one operation, and after that only its drift is undone.
+/// `last` is an attempt that has ended. A revision gets one operation, and after that only its drift is undone.
 pub fn decide(automation: &Automation, found: &Comparison, last: Option<&Operation>) -> Verdict {
     let standings = || found.objects.iter().map(|object| object.standing);
     let writes = found.namespace_differs || standings().any(Standing::needs_writing);
     let prunes = automation.prunes && standings().any(Standing::needs_pruning);
-    if found.is_synced() || !(writes || prunes) {
+    // Its hooks have yet to run, even if no object differs.
+    let is_unfinished = last.is_some_and(|last| last.was_superseded() && last.runs_hooks);
+    if !is_unfinished && (found.is_synced() || !(writes || prunes)) {
         return Verdict::Rest;
     }
     let revision = &found.revision;
-    let attempt = last.filter(|last| {
-        is_about(last, revision, &found.subject) && last.progress != Progress::Refused
-    });
+    let attempt =
+        last.filter(|last| is_about(last, revision, &found.subject) && !last.was_superseded());
+    let has_more_to_prune = |last: &Operation| {
+        let (owed, mut objects) = (last.owed(), found.objects.iter());
+        prunes && objects.any(|it| it.standing.needs_pruning() && !owed.contains(&it.id))
+    };
     let trigger = match attempt {
         None => Trigger::Change,
         Some(last) if last.progress == Progress::Failed => {
@@ -33,7 +38,7 @@ pub fn decide(automation: &Automation, found: &Comparison, last: Option<&Operati
             return Verdict::Object(format!("Failed last sync attempt to [{revision}]: {cause}"));
         }
         // What an operation was to prune goes later, without another.
-        Some(last) if automation.heals && (writes || !last.prunes) => Trigger::Drift,
+        Some(last) if automation.heals && (writes || has_more_to_prune(last)) => Trigger::Drift,
         Some(_) => return Verdict::Rest,
     };
     let is_left_over = |it| matches!(it, Standing::Extra { .. } | Standing::Hook);
@@ -49,7 +54,7 @@ pub fn decide(automation: &Automation, found: &Comparison, last: Option<&Operati
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sync::{Compared, Retention};
+    use crate::sync::{Compared, Effect, Retention};
     use crate::unit::sample;
 
     #[test]
@@ -74,12 +79,20 @@ mod tests {
             started_at: jiff::Timestamp::UNIX_EPOCH,
             finished_at: None,
             hooks: Vec::new(),
-            effects: [].into(),
+            effects: [(sample::id("Service", "web"), "v1".into(), Effect::NotPruned)].into(),
         };
         let old = last("a", Progress::Succeeded, true);
         let done = last("b", Progress::Succeeded, true);
         let unpruned = last("b", Progress::Succeeded, false);
         let failed = last("b", Progress::Failed, true);
+        let other = Operation {
+            effects: [].into(),
+            ..done.clone()
+        };
+        let superseded = Operation {
+            message: "superseded by b".into(),
+            ..failed.clone()
+        };
         use Standing::*;
         for (policy, standings, last, want) in [
             ("prune heal", &[Same, Hook][..], &old, "Rest"),
@@ -92,6 +105,9 @@ mod tests {
             ("prune", &[Same, kept], &old, "Rest"),
             ("prune heal", &[Same, gone], &done, "Rest"),
             ("prune heal", &[Same, gone], &unpruned, "Begin(Drift)"),
+            ("prune heal", &[Same, gone], &other, "Begin(Drift)"),
+            ("prune", &[Same, gone], &other, "Rest"),
+            ("", &[Same], &superseded, "Begin(Change)"),
             ("prune", &[gone, Hook], &old, "Object(\"Skipping"),
             ("prune empty", &[gone], &old, "Begin(Change)"),
         ] {
@@ -108,6 +124,7 @@ mod tests {
                 wave: 0,
                 health: None,
                 counts: true,
+                asks_confirmation: false,
             };
             let found = Comparison {
                 revision: "b".into(),

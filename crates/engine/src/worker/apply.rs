@@ -166,12 +166,21 @@ impl Pass<'_> {
         &mut self,
         render: &'r Render,
     ) -> Flow<Vec<(&'r Desired, Decision)>> {
+        self.reserve(render, |_, _, _| true)
+    }
+
+    /// The same, but only the objects that it `takes` join the inventory.
+    pub fn reserve<'r>(
+        &mut self,
+        render: &'r Render,
+        takes: fn(&Self, &Desired, &mut Graph) -> bool,
+    ) -> Flow<Vec<(&'r Desired, Decision)>> {
         let mut graph = self.shared.graph.lock();
         let decide = |object| (object, self.decide(object, &mut graph));
         let decisions: Vec<(&Desired, Decision)> = render.placed_objects().map(decide).collect();
-        let ours = decisions
-            .iter()
-            .filter(|(_, decision)| !matches!(decision, Decision::Yield(_)));
+        let ours = decisions.iter().filter(|(object, decision)| {
+            !matches!(decision, Decision::Yield(_)) && takes(self, object, &mut graph)
+        });
         let entries: Vec<_> = ours
             .map(|(object, _)| (&object.id, &object.version))
             .collect();

@@ -223,6 +223,10 @@ impl Worker {
         if !unit.is_release() && unit.stall.is_none() {
             *self.memory.record = Default::default();
         }
+        // What it may touch is no part of the render.
+        if unit.syncing.is_some() && !Arc::ptr_eq(&unit, &self.unit) {
+            self.rendering.place_again();
+        }
         self.unit = unit;
         self.objects.follow_spec(&self.unit)
     }

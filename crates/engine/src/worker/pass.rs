@@ -453,7 +453,13 @@ impl<'a> Pass<'a> {
         self.shared.graph.lock().set_applying(id, false);
         let ready_at = match outcome {
             Outcome::Pending => None,
-            Outcome::Suspended => Some(self.shared.graph.lock().ready_at(id)),
+            Outcome::Suspended => {
+                // It compares all the same, which is all that its requests ask for.
+                if self.unit.syncing.is_some() {
+                    self.memory.handled_request.clone_from(&self.unit.request);
+                }
+                Some(self.shared.graph.lock().ready_at(id))
+            }
             _ => {
                 self.memory.handled_request.clone_from(&self.unit.request);
                 let is_usable = outcome.is_ready() && !self.is_only_planned;

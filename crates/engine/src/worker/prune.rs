@@ -19,6 +19,7 @@ use crate::graph::Hold;
 use crate::guard::{self, Cause, Doomed, Part, Protection, Verdict};
 use crate::live::{Live, Seen};
 use crate::report::{Change, Outcome, Phase, Topic, Verb, summarize};
+use crate::sync::Role;
 use crate::unit::Wait;
 
 /// Most waits for other units end within this time, and are not worth a status write.
@@ -43,8 +44,14 @@ impl Pass<'_> {
     /// Notes when each entry went stale, and stops tracking what is of no more interest.
     pub fn mark_stale(&mut self, render: &Render) {
         let inventory = self.books.inventory();
-        let is_stale =
-            |id: &ObjectId| inventory.contains_key(id) && !render.wanted.contains_key(id);
+        let is_hook = |id: &ObjectId| {
+            let live = self.objects.live(id);
+            (live.seen())
+                .is_some_and(|it| matches!(self.unit.wishes(&it.marks).role, Role::Hook(_)))
+        };
+        let is_stale = |id: &ObjectId| {
+            inventory.contains_key(id) && !render.wanted.contains_key(id) && !is_hook(id)
+        };
         let since = if std::mem::take(&mut self.memory.resumes_prune) {
             0
         } else {

@@ -102,6 +102,18 @@ impl Lowering<'_> {
             handling,
         } = draft;
         unit.stall = filled.err().or(unit.stall);
+        // Until its work is known, a teardown would take a release for loose objects and leave it.
+        let is_release = !self.object["metadata"]["annotations"][release::ANNOTATION].is_null();
+        if let Some(stall) = unit
+            .stall
+            .as_mut()
+            .filter(|_| is_release && !matches!(unit.work, Work::Release(_)))
+        {
+            stall.target_unknown |= unit.deleting;
+        }
+        unit.policy.prune = (syncing.automation.as_ref()).is_some_and(|it| it.prunes)
+            || (syncing.order.as_ref())
+                .is_some_and(|it| it.prunes && !it.is_dry_run && it.only.is_empty());
         unit.site = retained.site.clone();
         let mut sources = retained.leases.iter().map(|lease| lease.id().clone());
         unit.source = sources.next().unwrap_or(unit.source);
@@ -134,7 +146,6 @@ impl Lowering<'_> {
             } else {
                 BARRIER_TIMEOUT
             },
-            prune: true,
             teardown: cascade.map_or(Teardown::Orphan, |_| Teardown::DeleteAndWait),
             cascade: match cascade {
                 Some("/background") => Cascade::Background,
@@ -221,7 +232,10 @@ impl Lowering<'_> {
         }
         let user = project::user(rules, config, cluster.server, namespace, home);
         unit.acting_as = user.map_err(|why| of_project(&why))?.map(Arc::from);
-        if unit.acting_as.is_some() && cluster.is_local() && self.shared.dialect.settings.impersonates {
+        if unit.acting_as.is_some()
+            && cluster.is_local()
+            && self.shared.dialect.settings.impersonates
+        {
             return Err("the controller's kubeconfig impersonates someone, so it cannot act as the project's service account; remove 'as' from it".to_owned());
         }
         let handling = &mut draft.handling;
@@ -286,7 +300,10 @@ impl Lowering<'_> {
 
         (draft.unit.work, retained.leases) = self.work(spec, project)?;
         draft.syncing.subject = status::subject(spec, &policy);
-        let Some(given) = given else {
+        // One that Argo CD began by itself names the commit of that time, which a fix must supersede.
+        let is_inherited = draft.syncing.automation.is_some()
+            && self.object["operation"]["initiatedBy"]["automated"] == true;
+        let Some(given) = given.filter(|_| !is_inherited) else {
             return Ok(());
         };
         let mut other = given.with_sources(spec);

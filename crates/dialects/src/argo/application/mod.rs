@@ -83,8 +83,10 @@ pub async fn serve(
 impl Shared {
     async fn keep_up(&self, mut configs: watch::Receiver<Arc<Config>>) {
         loop {
-            let is_changed = configs.has_changed().unwrap_or(false);
-            let config = configs.borrow_and_update().clone();
+            let (is_changed, config) = {
+                let latest = configs.borrow_and_update();
+                (latest.has_changed(), latest.clone())
+            };
             let now = jiff::Timestamp::now();
             let mut projects = config.projects.values();
             let mut ticks =

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::options::Options;
 
-const ANNOTATION: &str = "hawser.dev/helm";
+pub const ANNOTATION: &str = "hawser.dev/helm";
 /// Its value is a digest, since a label is too short for a name and a namespace.
 const OWNER_LABEL: &str = "hawser.dev/application";
 const OWNER_DIGEST: usize = 20;
@@ -208,6 +208,10 @@ impl Treatment for ByHelm {
             hides_health: wishes.hides_health,
             ..Wishes::default()
         }
+    }
+
+    fn hook_finalizer(&self) -> &'static str {
+        self.0.hook_finalizer()
     }
 
     fn excludes(&self, id: &ObjectId) -> Option<&'static str> {

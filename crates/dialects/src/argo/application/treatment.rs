@@ -11,6 +11,7 @@ use super::filter::Filter;
 use super::options::{Options, retention};
 use super::tracking::Tracking;
 use crate::argo::conventions::SYNC_OPTIONS;
+use crate::argo::health::HOOK_FINALIZER;
 use crate::argo::ignore::Rules;
 use crate::argo::project::Limits;
 
@@ -67,6 +68,10 @@ impl Treatment for Handling {
                 .any(|it| it == "IgnoreExtraneous"),
             hides_health: marks.annotation("argocd.argoproj.io/ignore-healthcheck") == Some("true"),
         }
+    }
+
+    fn hook_finalizer(&self) -> &'static str {
+        HOOK_FINALIZER
     }
 
     fn excludes(&self, id: &ObjectId) -> Option<&'static str> {

@@ -33,7 +33,7 @@ pub const WAIT_FOR_CHILDREN: &str = "hawser.dev/wait-for-children";
 
 /// Not under `resource.customizations`, where Argo CD refuses a topic that it does not know.
 const CEL_KEYS: &str = "hawser.health.";
-const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
+pub const HOOK_FINALIZER: &str = "argocd.argoproj.io/hook-finalizer";
 
 type Settings = BTreeMap<String, String>;
 

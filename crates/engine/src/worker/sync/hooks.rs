@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use manifest::ObjectId;
 
+use crate::cluster::Resource;
 use crate::desired::{Desired, Hook};
 use crate::driver::Removal;
 use crate::graph::Claim;
@@ -14,9 +15,10 @@ use crate::health::Health;
 use crate::live::Live;
 use crate::plan::{Action, ActionKind, Decision, Plan};
 use crate::report::{Phase, Topic};
-use crate::sync::{HookPhase, HookRun, Progress};
+use crate::sync::{HookPhase, HookRun, Progress, Role};
 use crate::worker::apply::Shortfall;
 use crate::worker::pass::{Flow, Pass};
+use crate::worker::rendering::Render;
 
 /// The hooks of operations that are over.
 #[derive(Default)]
@@ -76,6 +78,25 @@ impl Pass<'_> {
             Some(health) if health.is_ready() => (Progress::Succeeded, String::new()),
             Some(health) => (Progress::Running, health.message().to_owned()),
         }
+    }
+
+    /// Whether a hook has finished, and asks to go after such an end.
+    pub(super) fn is_spent(&self, id: &ObjectId) -> bool {
+        let role = (self.objects.live(id).seen()).map(|it| self.unit.wishes(&it.marks).role);
+        let has_succeeded = self.result_of(id).0 == Progress::Succeeded;
+        matches!(role, Some(Role::Hook(rules)) if rules.goes_after(has_succeeded))
+    }
+
+    /// Refuses now what would otherwise fail only at its turn. A missing kind may arrive by then.
+    pub(super) async fn check_hooks(&self, render: &Render) -> Result<(), String> {
+        for hook in &render.hooks {
+            if let Err(Hindrance::Lasting(why)) =
+                self.place_hook(hook, &mut hook.template.id.clone()).await
+            {
+                return Err(why);
+            }
+        }
+        Ok(())
     }
 
     /// `None` if it has not begun. Unless it has succeeded, the shortfall says why.
@@ -154,9 +175,11 @@ impl Pass<'_> {
         occasion: &mut Occasion<'_>,
         shortfall: &mut Shortfall,
     ) -> Result<(), Hindrance> {
+        let Leftovers { doomed, draining } = &mut *occasion.leftovers;
+        let drained = draining.extract_if(.., |id| self.result_of(id).0 != Progress::Running);
+        doomed.extend(drained.filter(|id| self.is_spent(id)));
         self.discard(occasion.leftovers, occasion.hearing).await;
         let Leftovers { doomed, draining } = &mut *occasion.leftovers;
-        draining.retain(|id| self.result_of(id).0 == Progress::Running);
         if let Some(old) = draining.first() {
             return Err(Hindrance::Passing(format!(
                 "{old} is still running for the last sync"
@@ -178,7 +201,8 @@ impl Pass<'_> {
             .live(id)
             .seen()
             .is_some_and(|it| it.terminating);
-        if hook.rules.goes_before_next || is_going {
+        // One that goes on success is here only if it failed, and would fail this run too.
+        if hook.rules.goes_before_next || hook.rules.goes_on_success || is_going {
             self.clear_away(&object, occasion.hearing).await?;
         }
         // What runs after the teardown must not be torn down.
@@ -191,23 +215,38 @@ impl Pass<'_> {
         self.write_hook(&object, occasion.hearing, shortfall).await
     }
 
-    /// Settles the id by the kind's scope, and learns whether such an object exists.
-    async fn locate_hook(&mut self, hook: &Hook, id: &mut ObjectId) -> Result<(), Hindrance> {
+    /// Settles the id by the kind's scope.
+    async fn place_hook(&self, hook: &Hook, id: &mut ObjectId) -> Result<Arc<Resource>, Hindrance> {
         let discovery = &self.shared.cluster_of(self.unit).discovery;
         let resource = match discovery.at_version(&id.kind, &hook.template.version).await {
             Ok(Some(resource)) => resource,
-            Ok(None) => return Err(self.hindered("the cluster does not have its kind".to_owned())),
-            Err(error) => return Err(self.hindered(error.to_string())),
+            Ok(None) => {
+                return Err(Hindrance::Passing(
+                    "the cluster does not have its kind".to_owned(),
+                ));
+            }
+            Err(error) => return Err(Hindrance::Passing(error.to_string())),
         };
         id.namespace = match (resource.namespaced, &self.unit.default_namespace) {
             (false, _) => "".into(),
             (true, _) if !id.namespace.is_empty() => id.namespace.clone(),
             (true, Some(namespace)) => namespace.clone(),
-            (true, None) => return Err(Hindrance::Lasting("namespace not specified".to_owned())),
+            (true, None) => {
+                return Err(Hindrance::Lasting(format!("{id}: namespace not specified")));
+            }
         };
-        if let Some(reason) = self.unit.treatment().and_then(|it| it.forbids(id)) {
-            return Err(Hindrance::Lasting(reason));
+        match self.unit.treatment().and_then(|it| it.forbids(id)) {
+            Some(reason) => Err(Hindrance::Lasting(reason)),
+            None => Ok(resource),
         }
+    }
+
+    /// Also learns whether such an object exists.
+    async fn locate_hook(&mut self, hook: &Hook, id: &mut ObjectId) -> Result<(), Hindrance> {
+        let resource = match self.place_hook(hook, id).await {
+            Err(Hindrance::Passing(why)) => return Err(self.hindered(why)),
+            placed => placed?,
+        };
         if let Claim::Shared(owner) | Claim::Taken(owner) =
             self.shared.graph.lock().claim(&self.unit.id, id, None)
         {
@@ -266,7 +305,8 @@ impl Pass<'_> {
             self.make_way(hearing, stage, &mut own).await;
         }
         self.remark_on_writes(object, &decision, &mut own);
-        if (self.objects.managed.get(&object.id)).is_some_and(|it| it.applied.is_some()) {
+        if (self.objects.managed.get_mut(&object.id)).is_some_and(|it| it.applied.take().is_some())
+        {
             return Ok(());
         }
         if own.is_refused {

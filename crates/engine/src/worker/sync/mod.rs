@@ -2,6 +2,7 @@
 
 mod farewell;
 mod hooks;
+mod preflight;
 mod run;
 mod survey;
 mod waves;
@@ -15,6 +16,7 @@ use manifest::ObjectId;
 use run::Run;
 use survey::Care;
 pub use survey::Outline;
+use tokio::time::Instant;
 pub use waves::{Wave, Waves};
 
 use super::await_health::{describe, is_failed};
@@ -25,13 +27,18 @@ use crate::guard::Part;
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::sync::trigger::{self, Verdict};
 use crate::sync::{
-    Automation, Comparison, HookPhase, HookRun, Operation, Order, Progress, State, Syncing, Trigger,
+    Automation, Comparison, HookPhase, HookRun, Operation, Order, Progress, SUPERSEDED, State,
+    Syncing, Trigger,
 };
 
 /// What one pass leaves for the next.
 #[derive(Default)]
 pub struct Syncs {
     pub operation: Option<Operation>,
+    /// The last one that could change anything, while `operation` is a dry run or was refused.
+    earlier: Option<Box<Operation>>,
+    /// Since when no pass has got as far as the running order.
+    failing_since: Option<Instant>,
     /// Present while the operation is running, once a pass has worked on it.
     run: Option<Box<Run>>,
     outline: Option<Outline>,
@@ -48,6 +55,14 @@ impl Syncs {
                 Trigger::Order { id, .. } if operation.is_running() => Some(id),
                 _ => None,
             },
+            // What came before it is not stored, and doing nothing is the safer guess.
+            earlier: operation.is_dry_run.then(|| {
+                Box::new(Operation {
+                    is_dry_run: false,
+                    prunes: false,
+                    ..operation.clone()
+                })
+            }),
             operation: Some(operation),
             ..Self::default()
         })
@@ -57,8 +72,16 @@ impl Syncs {
         self.operation.as_ref().filter(|it| it.is_running())
     }
 
+    pub fn last_attempt(&self) -> Option<&Operation> {
+        (self.operation.as_ref().filter(|it| it.is_attempt())).or(self.earlier.as_deref())
+    }
+
+    /// One that would change nothing does not cut a running operation short.
     pub fn new_order<'a>(&self, syncing: &'a Syncing) -> Option<&'a Order> {
-        (syncing.order.as_ref()).filter(|order| Some(order.id) != self.last_order)
+        let waits = |order: &Order| {
+            (order.is_dry_run || order.refusal.is_some()) && self.running().is_some()
+        };
+        (syncing.order.as_ref()).filter(|order| Some(order.id) != self.last_order && !waits(order))
     }
 
     pub fn begin(
@@ -69,6 +92,9 @@ impl Syncs {
     ) -> &mut Operation {
         let now = Timestamp::now();
         self.run = None;
+        let is_ordered = matches!(trigger, Trigger::Order { .. });
+        let earlier = self.last_attempt().filter(|_| is_ordered);
+        self.earlier = earlier.cloned().map(Box::new);
         self.operation.insert(Operation {
             runs_hooks: trigger != Trigger::Drift,
             trigger,
@@ -139,6 +165,7 @@ impl Pass<'_> {
         needs: Needs,
     ) -> Flow<Outcome> {
         let revision = self.revision.clone().unwrap_or_default();
+        syncs.failing_since = None;
         if std::mem::take(&mut render.fresh) || syncs.outline.is_none() {
             syncs.outline = Some(Outline::of(render));
         }
@@ -152,7 +179,7 @@ impl Pass<'_> {
         };
         let automation = (syncing.automation.as_ref())
             .filter(|_| obstacle.is_none() && syncing.closure.is_none());
-        let is_new = (syncs.operation.as_ref())
+        let is_new = (syncs.last_attempt())
             .is_none_or(|last| !trigger::is_about(last, &revision, &syncing.subject));
         let care = match () {
             () if syncs.running().is_some() => Care::None,
@@ -160,6 +187,7 @@ impl Pass<'_> {
             () => Care::All,
         };
         let mut found = self.survey(syncs, syncing, render, care).await?;
+        self.publish_children(render);
         let mut objection = None;
         if let Some(order) = syncs.new_order(syncing) {
             syncs.begin_ordered(order, syncing, revision);
@@ -229,7 +257,7 @@ impl Pass<'_> {
         let content = syncs.outline.as_ref().map(|outline| outline.content);
         let is_same = operation.subject == syncing.subject
             && match &syncs.run {
-                Some(run) => Some(run.content) == content,
+                Some(run) => Some(run.content) == content && run.site == self.unit.site,
                 None => operation.revision == *revision,
             };
         let is_called_off = match operation.trigger {
@@ -238,8 +266,8 @@ impl Pass<'_> {
         };
         let (message, may_drain) = match () {
             () if syncing.terminates || is_called_off => ("Operation terminated".to_owned(), false),
-            () if syncs.new_order(syncing).is_some() => ("superseded by an order".to_owned(), true),
-            () if !is_same => (format!("superseded by {revision}"), true),
+            () if syncs.new_order(syncing).is_some() => (format!("{SUPERSEDED} an order"), true),
+            () if !is_same => (format!("{SUPERSEDED} {revision}"), true),
             () => {
                 // The drift of an old revision is no attempt at the new one.
                 let is_whole = |it: &&mut Operation| it.trigger != Trigger::Drift;
@@ -249,21 +277,20 @@ impl Pass<'_> {
                 return;
             }
         };
-        let unfinished = operation
-            .hooks
-            .iter()
-            .filter(|it| it.progress == Progress::Running);
-        for hook in unfinished {
-            let then = syncs
-                .run
-                .as_ref()
-                .and_then(|run| run.hook_digests.get(&hook.id));
+        for hook in syncs.operation.iter_mut().flat_map(|it| &mut it.hooks) {
+            if hook.progress != Progress::Running {
+                (syncs.leftovers.doomed).extend(self.is_spent(&hook.id).then(|| hook.id.clone()));
+                continue;
+            }
+            let then = (syncs.run.as_ref()).and_then(|run| run.hook_digests.get(&hook.id));
             let is_unchanged =
                 then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == *then));
             // It may be a migration, which an unrelated commit must not cut short.
-            match may_drain && is_unchanged && hook.phase == HookPhase::PreSync {
-                true => syncs.leftovers.draining.push(hook.id.clone()),
-                false => syncs.leftovers.doomed.push(hook.id.clone()),
+            if may_drain && is_unchanged && hook.phase == HookPhase::PreSync {
+                syncs.leftovers.draining.push(hook.id.clone());
+            } else {
+                syncs.leftovers.doomed.push(hook.id.clone());
+                (hook.progress, hook.message) = (Progress::Failed, "Terminated".to_owned());
             }
         }
         syncs.end(Progress::Failed, message);
@@ -284,10 +311,11 @@ impl Pass<'_> {
             (last.prunes && last.progress == Progress::Succeeded && !is_withdrawn)
                 && trigger::is_about(last, &found.revision, &found.subject)
         };
-        match syncs.operation.as_ref().filter(permits) {
+        match syncs.last_attempt().filter(permits) {
             Some(last) => {
-                self.prune_these(run::prunable(last, syncing, found).0, render)
-                    .await
+                let (mut doomed, owed) = (run::prunable(last, syncing, found).0, last.owed());
+                doomed.retain(|id| owed.contains(id));
+                self.prune_these(doomed, render).await
             }
             None => {
                 self.withdraw(Part::Prune).await;
@@ -328,22 +356,28 @@ impl Pass<'_> {
             outcome,
             Outcome::Failed(Phase::Render, _) | Outcome::Stalled { .. }
         );
+        let (has_failed, mut remaining) = (matches!(outcome, Outcome::Failed(..)), None);
         let is_ordered = |it: &Operation| matches!(it.trigger, Trigger::Order { .. });
         if let Some(order) = syncs.new_order(syncing) {
-            if is_broken || matches!(outcome, Outcome::Failed(..)) {
+            if is_broken || has_failed {
                 syncs.begin_ordered(order, syncing, self.revision.clone().unwrap_or_default());
                 syncs.end(Progress::Refused, outcome.to_string());
             }
         } else if syncs.running().is_some() && syncing.terminates {
             syncs.end(Progress::Failed, "Operation terminated".to_owned());
-        } else if is_broken && syncs.running().is_some_and(is_ordered) {
-            syncs.end(Progress::Refused, outcome.to_string());
+        } else if syncs.running().is_some_and(is_ordered) && (is_broken || has_failed) {
+            let since = *syncs.failing_since.get_or_insert_with(Instant::now);
+            remaining = (syncing.patience.checked_sub(since.elapsed())).filter(|_| !is_broken);
+            if remaining.is_none() {
+                syncs.end(Progress::Failed, outcome.to_string());
+            }
         }
         self.sync_state = Some(Box::new(State {
             operation: syncs.operation.clone(),
             last_order: syncs.last_order,
             ..State::default()
         }));
+        self.wake_after(remaining);
     }
 }
 
@@ -354,7 +388,7 @@ pub fn automate(
     automation: &Automation,
     found: &Comparison,
 ) -> Option<String> {
-    match trigger::decide(automation, found, syncs.operation.as_ref()) {
+    match trigger::decide(automation, found, syncs.last_attempt()) {
         Verdict::Rest => None,
         Verdict::Object(reason) => Some(reason),
         Verdict::Begin(trigger) => {
@@ -376,7 +410,7 @@ pub fn outcome_at_rest(
     found: &Comparison,
     objection: Option<String>,
 ) -> Outcome {
-    let failed = syncs.operation.as_ref().filter(|last| {
+    let failed = syncs.last_attempt().filter(|last| {
         last.progress == Progress::Failed
             && trigger::is_about(last, &found.revision, &found.subject)
     });

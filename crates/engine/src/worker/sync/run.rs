@@ -5,19 +5,14 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use manifest::{Digest, ObjectId};
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Syncs, Wave, Waves};
-use crate::cluster::Patch;
-use crate::driver::{Driver, Refusal, Task};
-use crate::graph::Claim;
 use crate::guard::Hearing;
-use crate::plan::{ActionKind, Decision, Step};
+use crate::plan::{Action, ActionKind, Decision};
 use crate::report::{Outcome, Phase, summarize};
 use crate::sync::{
-    Comparison, Effect, HookPhase, Namespace, Operation, Progress, Retention, Standing, Syncing,
-    Trigger,
+    Comparison, Effect, HookPhase, Operation, Progress, Retention, Standing, Syncing, Trigger,
 };
 use crate::worker::apply::Shortfall;
 use crate::worker::objects::Need;
@@ -27,6 +22,7 @@ use crate::worker::rendering::Render;
 /// What is known of a running operation beyond its report. A restart makes it anew.
 pub struct Run {
     pub content: Digest,
+    pub site: Arc<str>,
     pub hook_digests: HashMap<ObjectId, Digest>,
     /// How the objects that it covers stood at its beginning.
     before: Vec<(ObjectId, Arc<str>, Standing)>,
@@ -48,16 +44,16 @@ enum Try {
 }
 
 /// Why a try does not get to its end in this pass.
-enum Stop {
+pub(super) enum Stop {
     Wait(Outcome),
     Fail(String),
     /// It fails before anything has run, so its hooks for a failure do not either.
     Invalid(String),
 }
 
-type Going<T = ()> = Result<T, Stop>;
+pub(super) type Going<T = ()> = Result<T, Stop>;
 
-fn or_wait<T>(flow: Flow<T>) -> Going<T> {
+pub(super) fn or_wait<T>(flow: Flow<T>) -> Going<T> {
     match flow {
         Continue(value) => Ok(value),
         Break(outcome) => Err(Stop::Wait(outcome)),
@@ -99,10 +95,16 @@ impl Run {
         self.settled.contains(id)
     }
 
-    fn new(operation: &Operation, content: Digest, found: &Comparison) -> Box<Self> {
+    fn new(
+        operation: &Operation,
+        content: Digest,
+        site: &Arc<str>,
+        found: &Comparison,
+    ) -> Box<Self> {
         let covered = (found.objects.iter()).filter(|it| operation.covers(&it.id));
         Box::new(Self {
             content,
+            site: site.clone(),
             hook_digests: HashMap::new(),
             before: covered
                 .map(|it| (it.id.clone(), it.version.clone(), it.standing))
@@ -136,7 +138,8 @@ impl Pass<'_> {
         {
             return Break(Outcome::OutOfSync(closure.reason.clone()));
         }
-        let run = (syncs.run).get_or_insert_with(|| Run::new(operation, outline.content, found));
+        let run = (syncs.run)
+            .get_or_insert_with(|| Run::new(operation, outline.content, &self.unit.site, found));
         let mut waves = Waves::new(operation, run, &mut syncs.leftovers, hearing);
         let failure = match self.try_to_sync(&mut waves, syncing, render, found).await {
             Ok(()) => None,
@@ -148,7 +151,7 @@ impl Pass<'_> {
             }
         };
         waves.retire_hooks(render, failure.is_none());
-        operation.effects = self.effects(operation, run, render);
+        operation.effects = self.effects(operation, run, render, found);
         let Some(mut message) = failure else {
             let ending = if operation.is_dry_run {
                 "dry run"
@@ -197,12 +200,23 @@ impl Pass<'_> {
             Try::Due(_) | Try::UnderWay => {}
         }
         self.check_permission(waves.operation, syncing, render, found)?;
+        let has_hooks = waves.operation.runs_hooks && !render.hooks.is_empty();
+        if has_hooks {
+            self.check_hooks(render).await.map_err(Stop::Invalid)?;
+        }
         if waves.operation.is_dry_run {
             return self.try_dry(waves.operation, render).await;
         }
         if matches!(waves.run.state, Try::Due(_)) {
             if let Some(namespace) = &syncing.namespace {
                 self.make_namespace(namespace, waves.hearing, found).await?;
+            }
+            // Else a restart after the last write would find all in sync, and skip the hooks.
+            if has_hooks && waves.operation.message.is_empty() {
+                or_wait(
+                    self.save_first(Outcome::Applying("starting".to_owned()))
+                        .await,
+                )?;
             }
             self.begin_try(waves, syncing, render);
         }
@@ -273,9 +287,17 @@ impl Pass<'_> {
     ) -> Going<Shortfall> {
         let heals = syncing.automation.as_ref().is_some_and(|it| it.heals);
         let mut decisions = or_wait(self.decide_and_reserve(render))?;
-        decisions.retain(|(object, _)| {
-            waves.operation.covers(&object.id) && (heals || !waves.run.settled.contains(&object.id))
-        });
+        decisions.retain(|(object, _)| waves.operation.covers(&object.id));
+        // Their drift stays, but they remain in the plan, since later stages may wait for them.
+        for (object, decision) in decisions.iter_mut().filter(|_| !heals) {
+            let is_needed =
+                |action: &Action| action.kind == ActionKind::Create && object.place.awaited;
+            if matches!(decision, Decision::Act(action) if !is_needed(action))
+                && waves.run.has_settled(&object.id)
+            {
+                *decision = Decision::InSync;
+            }
+        }
         or_wait(self.save_inventory_first().await)?;
         self.shared.graph.lock().set_applying(&self.unit.id, true);
         let mut shortfall = self.carry_out(render, &decisions, Some(waves)).await;
@@ -342,134 +364,12 @@ impl Pass<'_> {
         Break(Outcome::Failed(Phase::Apply, format!("{failure}; {waits}")))
     }
 
-    fn check_permission(
-        &self,
-        operation: &Operation,
-        syncing: &Syncing,
-        render: &Render,
-        found: &Comparison,
-    ) -> Going {
-        let is_touched = |standing: Standing| {
-            standing.is_rendered() || operation.prunes && standing.needs_pruning()
-        };
-        let touched = found.objects.iter().filter(|it| {
-            is_touched(it.standing)
-                && operation.covers(&it.id)
-                && !render.unplaced.contains_key(&it.id)
-        });
-        let mut graph = self.shared.graph.lock();
-        let mut objection = |id: &ObjectId| {
-            let live = self.objects.live(id);
-            let marks = live.seen().map(|seen| &seen.marks);
-            match syncing
-                .refuses_shared
-                .then(|| graph.claim(&self.unit.id, id, marks))
-            {
-                Some(Claim::Shared(owner) | Claim::Taken(owner)) => {
-                    Some(format!("Shared resource found: {id} is part of {owner}"))
-                }
-                _ => syncing.treatment.forbids(id),
-            }
-        };
-        let objections: Vec<String> = touched.filter_map(|it| objection(&it.id)).collect();
-        match objections.is_empty() {
-            true => Ok(()),
-            false => Err(Stop::Invalid(summarize(objections))),
-        }
-    }
-
-    async fn try_dry(&mut self, operation: &Operation, render: &Render) -> Going {
-        let driver = Driver {
-            api: &self.api,
-            unit: self.unit,
-        };
-        let mut refusals = Vec::new();
-        for object in render
-            .placed_objects()
-            .filter(|it| operation.covers(&it.id))
-        {
-            let decision = self.decide(object, &mut self.shared.graph.lock());
-            let (Decision::Act(action), Some(managed)) =
-                (decision, self.objects.managed.get(&object.id))
-            else {
-                continue;
-            };
-            let task = Task {
-                step: Step { object, action },
-                tracked: &managed.tracked,
-            };
-            match driver.compare(&task).await {
-                // The real run may make its namespace.
-                Err(error) if !error.is_not_found() => {
-                    refusals.push(Refusal::of(&error, object).message)
-                }
-                _ => {}
-            }
-        }
-        match refusals.is_empty() {
-            true => Ok(()),
-            false => Err(Stop::Invalid(summarize(refusals))),
-        }
-    }
-
-    async fn make_namespace(
-        &mut self,
-        namespace: &Namespace,
-        hearing: &mut Hearing,
-        found: &Comparison,
-    ) -> Going {
-        let Some(id) = ObjectId::of(&namespace.manifest) else {
-            return Ok(());
-        };
-        let is_rendered = (found.objects.iter()).any(|it| it.id == id && it.standing.is_rendered());
-        let is_managed = namespace.is_managed && !is_rendered;
-        let is_inhabited =
-            (found.objects.iter()).any(|it| it.id.namespace == id.name && it.health.is_some());
-        if is_inhabited && !is_managed {
-            return Ok(());
-        }
-        let path = format!("/api/v1/namespaces/{}", crate::cluster::escape(&id.name));
-        let cannot = |error| format!("cannot make {id}: {error}");
-        let live = match self.api.get(&path).await {
-            // Whoever may not see a namespace may not make it either, and it may well exist.
-            Err(error) if error.is_forbidden() => return Ok(()),
-            live => or_wait(self.or_retry(Phase::Apply, live.map_err(cannot)))?,
-        };
-        if live.is_some() && !is_managed {
-            return Ok(());
-        }
-        if let Some(reason) = self.unit.treatment().and_then(|it| it.forbids(&id)) {
-            return Err(Stop::Invalid(reason));
-        }
-        let (body, before) = (namespace.manifest.to_string(), live.unwrap_or(Value::Null));
-        if !hearing.admits(&Hearing::write(
-            &id,
-            &before,
-            &namespace.manifest,
-            Digest::of(&body),
-        )) {
-            return Err(Stop::Wait(Outcome::Applying(format!("waiting for {id}"))));
-        }
-        let manager = self.unit.conventions.field_manager;
-        match self
-            .api
-            .patch(&path, Patch::Apply, manager, body.into())
-            .await
-        {
-            Err(error) if !error.is_transient() => return Err(Stop::Fail(cannot(error))),
-            made => drop(or_wait(self.or_retry(Phase::Apply, made.map_err(cannot)))?),
-        }
-        if before.is_null() {
-            self.books.record(id.to_string(), "created");
-        }
-        Ok(())
-    }
-
     fn effects(
         &self,
         operation: &Operation,
         run: &Run,
         render: &Render,
+        found: &Comparison,
     ) -> Arc<[(ObjectId, Arc<str>, Effect)]> {
         let refusals: HashMap<&ObjectId, &str> = (render.placed_objects())
             .filter_map(|it| {
@@ -502,6 +402,13 @@ impl Pass<'_> {
             };
             Some((id.clone(), version.clone(), effect))
         };
-        run.before.iter().filter_map(effect).collect()
+        // An object whose move to another unit has fallen through since.
+        let known: HashSet<&ObjectId> = run.before.iter().map(|(id, ..)| id).collect();
+        let later = (found.objects.iter()).filter(|it| {
+            it.standing.needs_pruning() && operation.covers(&it.id) && !known.contains(&it.id)
+        });
+        let later =
+            later.filter_map(|it| effect(&(it.id.clone(), it.version.clone(), it.standing)));
+        run.before.iter().filter_map(effect).chain(later).collect()
     }
 }

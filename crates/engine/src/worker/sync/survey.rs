@@ -11,16 +11,18 @@ use super::Syncs;
 use crate::cluster::Detail;
 use crate::desired::Desired;
 use crate::driver::{CONCURRENCY, Driver, Refusal, Task};
-use crate::graph::Claim;
+use crate::graph::{Claim, Graph};
 use crate::health::Health;
 use crate::live::{Live, watch_detail};
 use crate::plan::{ActionKind, Applied, Decision, Step};
 use crate::report::{Outcome, Phase, Topic, summarize};
-use crate::sync::{Compared, Comparison, Progress, Role, Standing, Syncing};
+use crate::sync::{Compared, Comparison, Progress, Retention, Role, Standing, Syncing};
 use crate::worker::apply::Shortfall;
 use crate::worker::pass::{Flow, Pass};
 use crate::worker::prune::Leftovers;
 use crate::worker::rendering::Render;
+
+const LOOKS: usize = 3;
 
 /// Which objects get a dry run if they may differ. The others are taken to differ.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,10 +76,19 @@ impl Pass<'_> {
         render: &Render,
         care: Care,
     ) -> Flow<Comparison> {
-        let decisions = self.decide_and_reserve(render)?;
-        let doubts = self.try_those_in_doubt(&decisions, care).await;
+        self.reserve(render, |pass, object, graph| {
+            pass.has_stake_in(object, graph)
+        })?;
+        let mut doubts = Vec::new();
+        // An object may change while the others are tried.
+        for _ in 0..LOOKS {
+            match self.try_those_in_doubt(render, care).await {
+                Some(unanswered) => doubts = unanswered,
+                None => break,
+            }
+        }
         let (mut objects, mut remarks) = (Vec::new(), Shortfall::default());
-        for (object, _) in decisions {
+        for object in render.placed_objects() {
             let decision = self.decide(object, &mut self.shared.graph.lock());
             self.remark_on(object, &decision, &mut remarks);
             let standing = match decision {
@@ -97,10 +108,7 @@ impl Pass<'_> {
         if remarks.undecided {
             return Break(Outcome::Pending);
         }
-        let unplaced = render
-            .objects
-            .iter()
-            .filter(|it| render.unplaced.contains_key(&it.id));
+        let unplaced = render.objects.iter().filter(|it| !render.is_placed(&it.id));
         objects.extend(
             unplaced.map(|it| self.compared(&it.id, &it.version, Standing::Missing, it.wave)),
         );
@@ -129,12 +137,23 @@ impl Pass<'_> {
         })
     }
 
-    /// Returns why some could not be tried just now.
-    async fn try_those_in_doubt(
-        &mut self,
-        decisions: &[(&Desired, Decision)],
-        care: Care,
-    ) -> Vec<String> {
+    /// Comparing alone takes no object from those who would write it.
+    fn has_stake_in(&self, object: &Desired, graph: &mut Graph) -> bool {
+        let live = self.objects.live(&object.id);
+        let marks = live.seen().map(|seen| &seen.marks);
+        marks.is_some_and(|marks| self.unit.owns(&object.id, marks))
+            || graph.claim(&self.unit.id, &object.id, marks) == Claim::Offered
+    }
+
+    /// `None` if none is in doubt. Otherwise why some could not be tried just now.
+    async fn try_those_in_doubt(&mut self, render: &Render, care: Care) -> Option<Vec<String>> {
+        let decisions: Vec<(&Desired, Decision)> = {
+            let mut graph = self.shared.graph.lock();
+            (render
+                .placed_objects()
+                .map(|it| (it, self.decide(it, &mut graph))))
+            .collect()
+        };
         let task = |(object, decision): &(_, Decision)| {
             let (object, Decision::Act(action)): (&Desired, _) = (*object, decision) else {
                 return None;
@@ -155,6 +174,7 @@ impl Pass<'_> {
             (!is_spared).then_some((Task { step, tracked }, now))
         };
         let tasks: Vec<_> = decisions.iter().filter_map(task).collect();
+        tasks.first()?;
         let driver = Driver {
             api: &self.api,
             unit: self.unit,
@@ -180,7 +200,7 @@ impl Pass<'_> {
                 Ok(None) | Err(_) => managed.differs = Some(Box::new(then)),
             }
         }
-        doubts
+        Some(doubts)
     }
 
     /// The entries of the inventory that exist, are still the unit's, and are not rendered.
@@ -189,9 +209,16 @@ impl Pass<'_> {
         let stale = inventory
             .keys()
             .filter(|id| !render.wanted.contains_key(id));
+        let is_out_of_reach = |id: &&ObjectId| {
+            self.unit
+                .treatment()
+                .is_some_and(|it| it.forbids(id).is_some() || it.excludes(id).is_some())
+        };
+        let (foreign, stale): (Vec<_>, Vec<_>) = stale.partition(is_out_of_reach);
+        foreign.into_iter().for_each(|id| self.books.strike(id));
         let mut left = Leftovers::default();
         let stale = self
-            .drop_those_gone(stale.cloned().collect(), &mut left)
+            .drop_those_gone(stale.into_iter().cloned().collect(), &mut left)
             .await;
         if !left.failed.is_empty() {
             return Break(Outcome::Failed(Phase::Prune, summarize(left.failed)));
@@ -233,16 +260,20 @@ impl Pass<'_> {
         let live = self.objects.live(id);
         let health = match &live {
             Live::Unknown | Live::Absent => None,
+            Live::Present(seen) if seen.terminating => {
+                Some(Health::Progressing("it is being deleted".into()))
+            }
             _ if watch_detail(&id.kind) == Detail::Metadata => Some(Health::Unjudged),
             Live::Present(_) | Live::Expired(_) => tracked.and_then(|it| it.health()),
         };
-        let is_hidden = live
-            .seen()
-            .is_some_and(|it| self.unit.wishes(&it.marks).hides_health);
+        let wishes = (live.seen().map(|it| self.unit.wishes(&it.marks))).unwrap_or_default();
         Compared {
             id: id.clone(),
             version: version.clone(),
-            counts: standing != Standing::Hook && !is_hidden && !self.is_self_or_ancestor(id),
+            counts: standing != Standing::Hook
+                && !wishes.hides_health
+                && !self.is_self_or_ancestor(id),
+            asks_confirmation: [wishes.on_prune, wishes.on_teardown].contains(&Retention::Confirm),
             standing,
             wave,
             health,

@@ -20,7 +20,7 @@ use testkit::Repository;
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// `HAWSER_TEST_DEADLINE`, in seconds, makes a failing story end sooner while one works on it.
-fn deadline() -> Duration {
+pub fn deadline() -> Duration {
     let given = std::env::var("HAWSER_TEST_DEADLINE").ok();
     (given.and_then(|it| it.parse().ok())).map_or(DEADLINE, Duration::from_secs)
 }

@@ -92,7 +92,7 @@ pub fn stored(application: &Value, order: i64) -> Stored {
     let status = &application["status"];
     let is_synced = status["sync"]["status"] == "Synced";
     Stored {
-        inventory: inventory(status),
+        inventory: resources::held(status),
         seal: status["seal"].as_str().map(str::to_owned),
         applied: is_synced.then(|| revision_of(&status["sync"])),
         ready: is_synced && status["health"]["status"] == "Healthy",

@@ -154,6 +154,16 @@ pub fn stored(application: &Value, order: i64) -> Option<Operation> {
             message: text(&entry["message"]).to_owned(),
         })
     };
+    let unpruned: Vec<&Value> = match items(&result["resources"]).count() < MAX_LISTED {
+        true => items(&result["resources"])
+            .filter(|it| it["status"] == "PruneSkipped")
+            .collect(),
+        // The list was cut.
+        false => items(&application["status"]["resources"])
+            .filter(|it| it["requiresPruning"] == true)
+            .collect(),
+    };
+    let unpruned = unpruned.into_iter();
     Some(Operation {
         started_at: text(&state["startedAt"]).parse().ok()?,
         finished_at: text(&state["finishedAt"]).parse().ok(),
@@ -178,6 +188,8 @@ pub fn stored(application: &Value, order: i64) -> Option<Operation> {
         message: text(&state["message"]).to_owned(),
         retries: (state["retryCount"].as_u64()).map_or(0, |it| it.try_into().unwrap_or(u32::MAX)),
         hooks: items(&result["resources"]).filter_map(hook).collect(),
-        effects: [].into(),
+        effects: unpruned
+            .map(|it| (id_of(it), text(&it["version"]).into(), Effect::NotPruned))
+            .collect(),
     })
 }

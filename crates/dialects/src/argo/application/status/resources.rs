@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use engine::health::{Health, items, text};
-use engine::sync::{Compared, Comparison, Retention, Standing};
+use engine::sync::{Compared, Comparison, Standing};
 use engine::{Inventory, Report};
 use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
@@ -50,6 +50,17 @@ pub fn inventory(status: &Value) -> Inventory {
         .collect()
 }
 
+/// Without what was only compared: an object that is missing between operations is nobody's.
+pub fn held(status: &Value) -> Inventory {
+    let mut held = inventory(status);
+    if status["operationState"].is_null() || status["operationState"]["finishedAt"].is_string() {
+        let missing = items(&status["resources"])
+            .filter(|it| it["health"]["status"] == "Missing" && it["status"] != "Synced");
+        missing.for_each(|entry| drop(held.remove(&id_of(entry))));
+    }
+    held
+}
+
 /// All that was compared and all of the inventory. With no comparison, the old entries stand.
 pub fn list(
     before: &Value,
@@ -78,13 +89,13 @@ pub fn list(
 fn compared(object: &Compared, messages: &mut usize) -> Value {
     let mut entry = entry_for(&object.id, &object.version);
     entry["syncWave"] = object.wave.into();
+    entry["requiresDeletionConfirmation"] = object.asks_confirmation.into();
     match object.standing {
         Standing::Same => entry["status"] = "Synced".into(),
         Standing::Differs | Standing::Missing => entry["status"] = "OutOfSync".into(),
-        Standing::Extra { retention, .. } => {
+        Standing::Extra { .. } => {
             entry["status"] = "OutOfSync".into();
             entry["requiresPruning"] = true.into();
-            entry["requiresDeletionConfirmation"] = (retention == Retention::Confirm).into();
         }
         Standing::Hook => (entry["hook"], entry["requiresPruning"]) = (true.into(), true.into()),
     }

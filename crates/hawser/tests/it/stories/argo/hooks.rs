@@ -9,7 +9,9 @@ fn hook(name: &str, phase: &str) -> Value {
 /// Lets the pods of a Job that hangs complete.
 pub async fn let_go(world: &World, name: &str) {
     let is_its = |pod: &&Value| {
-        pod["metadata"]["labels"]["app"] == name && pod["metadata"]["deletionTimestamp"].is_null()
+        let metadata = &pod["metadata"];
+        metadata["labels"]["app"] == name
+            && metadata["annotations"]["hawser.dev/simulate"] == "hang"
     };
     let pods = world
         .until("Pod/", |list| {
@@ -182,4 +184,58 @@ async fn a_deletion_runs_its_hooks_and_goes_through_the_waves_in_reverse() {
     ];
     assert_eq!(writes, want);
     world.gone("Job/before").await;
+}
+
+#[tokio::test]
+async fn a_fix_supersedes_a_sync_with_all_its_hooks_and_lets_a_migration_finish() {
+    let world = World::start("argo-supersede").await;
+    let once = |job| marked(job, "hook-delete-policy", "HookSucceeded");
+    let migrate = once(simulating(hook("migrate", "PreSync"), "hang"));
+    let stuck = simulating(hook("smoke", "PostSync"), "hang");
+    // As a hook that Argo CD began has it.
+    let stuck = with(
+        stuck,
+        json!({"metadata": {"finalizers": ["argocd.argoproj.io/hook-finalizer"]}}),
+    );
+    world
+        .put("shop/pre.yaml", &[migrate])
+        .put("shop/post.yaml", &[stuck]);
+    world
+        .put("shop/a.yaml", &[config_map("a", "1")])
+        .repo
+        .commit("First");
+    follow(&world, "shop", json!({})).await;
+    let app = waits_for(&world, "shop", "migrate").await;
+    assert_eq!(app["status"]["resources"][1]["hook"], true);
+    world.put("shop/a.yaml", &[config_map("a", "2")]);
+    push_to(&world, &["shop"]).await;
+    waits_for(&world, "shop", "still running for the last sync").await;
+    refresh(&world, "shop").await;
+    assert_eq!(writes(&world, 0), ["patch jobs/migrate"]);
+    let uid = world.uid("Job/migrate").await;
+    let_go(&world, "migrate").await;
+    world
+        .until("Job/migrate", |it| {
+            it.is_object() && it["metadata"]["uid"] != uid
+        })
+        .await;
+    let_go(&world, "migrate").await;
+    waits_for(&world, "shop", "smoke").await;
+
+    // No object differs, and the mended hook runs all the same.
+    world.repo.remove("shop/pre.yaml");
+    world.put("shop/post.yaml", &[hook("smoke", "PostSync")]);
+    let app = synced(&world, "shop", &push_to(&world, &["shop"]).await).await;
+    assert_eq!(
+        app["status"]["operationState"]["syncResult"]["resources"][0]["hookPhase"],
+        "Succeeded"
+    );
+    world.gone("Job/migrate").await;
+    world
+        .kube
+        .apply("test", &cascading(application(&world, "shop", json!({}))))
+        .await;
+    world.kube.delete("Application/shop").await;
+    world.gone("Application/shop").await;
+    assert_eq!(world.kube.names("Job").await, NONE);
 }

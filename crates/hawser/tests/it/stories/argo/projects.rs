@@ -108,7 +108,13 @@ async fn an_application_elsewhere_needs_its_project_s_leave_and_acts_as_its_acco
     )
     .await;
     follow(&world, "shop", json!({})).await;
-    says(&world, "shop", "InvalidSpecError", "kubeconfig impersonates").await;
+    says(
+        &world,
+        "shop",
+        "InvalidSpecError",
+        "kubeconfig impersonates",
+    )
+    .await;
     world.controller = Controller::start_with(world.cluster.kubeconfig_path(), world.name, &flags);
     let refusal = "system:serviceaccount:argo-tenant:deployer";
     app_where(&world, "shop", |app| {
@@ -141,5 +147,40 @@ async fn an_application_elsewhere_needs_its_project_s_leave_and_acts_as_its_acco
     assert_eq!(
         annotations["argocd.argoproj.io/tracking-id"],
         "argo-tenant_shop:/ConfigMap:argo-tenant/a"
+    );
+}
+
+#[tokio::test]
+async fn what_a_project_forbids_is_neither_read_nor_claimed_and_a_forbidden_hook_stops_all() {
+    let world = World::start("argo-forbidden").await;
+    let hook = marked(service("hook"), "hook", "PostSync");
+    world.put("hooked/a.yaml", &[config_map("a", "1"), hook]);
+    world.put(
+        "greedy/a.yaml",
+        &[with(
+            service("web"),
+            json!({"metadata": {"labels": {"by": "tenant"}}}),
+        )],
+    );
+    world.put("platform/a.yaml", &[service("web")]);
+    let first = world.repo.commit("First");
+    project(
+        &world,
+        json!({"namespaceResourceWhitelist": [{"group": "", "kind": "ConfigMap"}]}),
+    )
+    .await;
+    for name in ["hooked", "greedy"] {
+        follow(&world, name, json!({"project": "team"})).await;
+        says(&world, name, "SyncError", "is not permitted").await;
+    }
+    assert_eq!(writes(&world, 0), NONE);
+    follow(&world, "platform", json!({})).await;
+    assert_eq!(
+        synced(&world, "platform", &first).await["status"]["conditions"],
+        Value::Null
+    );
+    assert_eq!(
+        state(&refresh(&world, "greedy").await),
+        "OutOfSync Missing Failed"
     );
 }

@@ -322,10 +322,10 @@ async fn a_failed_sync_is_tried_again_as_told_and_a_fault_is_named() {
         "bad",
         json!({"spec": {"ports": [{"port": 99999}]}}),
     );
-    world
-        .put("failing/a.yaml", &[bad])
-        .repo
-        .write("broken/a.yaml", "apiVersion: v1\nkind: Service\nmetadata: [\n");
+    world.put("failing/a.yaml", &[bad]).repo.write(
+        "broken/a.yaml",
+        "apiVersion: v1\nkind: Service\nmetadata: [\n",
+    );
     world.repo.commit("First");
     let retry = json!({"limit": 2, "backoff": {"duration": "100ms"}});
     follow(
@@ -451,4 +451,44 @@ async fn applications_are_left_to_argo_cd_while_its_controller_runs() {
     assert_has!(message(&app, "Skipped"), "hawser takes its place");
     assert_eq!(world.kube.get(name).await["spec"]["replicas"], 0);
     cluster.stop().await;
+}
+
+#[tokio::test]
+async fn nothing_is_written_or_deleted_that_no_operation_covers() {
+    let world = World::start("argo-idle").await;
+    let placeless = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {key: git}}";
+    world.repo.write("shop/a.yaml", placeless);
+    world.put("shared/a.yaml", &[config_map("shared", "1")]);
+    let first = world.repo.commit("First");
+    follow(&world, "shop", json!({})).await;
+    synced(&world, "shop", &first).await;
+    set_value(&world, "a", "hotfix").await;
+    let mark = world.requests().len();
+    order(&world, "shop", json!({"dryRun": true})).await;
+    in_state(&world, "shop", "OutOfSync Healthy Succeeded").await;
+    refresh(&world, "shop").await;
+    follow(
+        &world,
+        "shop",
+        json!({"destination": {"namespace": "argo-idle-new"}}),
+    )
+    .await;
+    app_where(&world, "shop", |app| {
+        app["status"]["resources"][0]["requiresPruning"] == true
+    })
+    .await;
+    refresh(&world, "shop").await;
+    assert_eq!(writes(&world, mark), NONE);
+
+    // One that only compares does not keep another from making the object.
+    follow(
+        &world,
+        "idle",
+        json!({"source": {"path": "shared"}, "syncPolicy": null}),
+    )
+    .await;
+    in_state(&world, "idle", "OutOfSync Missing").await;
+    follow(&world, "shared", json!({})).await;
+    synced(&world, "shared", &first).await;
+    assert_eq!(value_of(&world, "shared").await, "1");
 }
