@@ -8,6 +8,7 @@ params:
   nothing: null
   regions: [eu, us, eu]
   db: {host: "a<b", port: 5432, tags: [x], empty: {}}
+  # As the generator `clusters` gives it.
   metadata:
     labels: {tier: web, app.kubernetes.io/name: shop}
 groups:
