@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     flux_bin: Option<PathBuf>,
 
-    /// A directory with argocd, redis-server, and Argo CD's CRDs in crds/
+    /// A directory with argocd, its git-verify-wrapper.sh, redis-server, and Argo CD's CRDs in crds/
     #[arg(long, value_name = "DIR", conflicts_with = "flux_bin")]
     argo_bin: Option<PathBuf>,
 

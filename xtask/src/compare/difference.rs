@@ -71,7 +71,7 @@ impl Difference {
     pub fn print(&self, peer: &str) {
         println!("    {}", self.field);
         for (side, value) in [(peer, &self.peer), ("hawser", &self.hawser)] {
-            let text = value.as_ref().map_or("absent".into(), Value::to_string);
+            let text = shown(value.as_ref());
             println!("      {:7} {text:.SHOWN_CHARACTERS$}", format!("{side}:"));
         }
         if let Some(note) = &self.note {
@@ -80,14 +80,41 @@ impl Difference {
     }
 }
 
-/// A row of `intended.yaml`. In `scenario`, `step` and `field`, `*` stands for any text.
+fn shown(value: Option<&Value>) -> String {
+    value.map_or("absent".into(), Value::to_string)
+}
+
+/// A row of `intended.yaml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Intended {
-    pub scenario: String,
-    pub step: Option<String>,
-    pub field: String,
+    pub scenario: Patterns,
+    step: Option<Patterns>,
+    pub field: Patterns,
+    /// hawser's value, as a difference prints it.
+    hawser: Option<Patterns>,
     pub reason: String,
+}
+
+/// One pattern for [`matches`], or a list of which any may match.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Patterns {
+    One(String),
+    Any(Vec<String>),
+}
+
+impl Patterns {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(pattern) => std::slice::from_ref(pattern),
+            Self::Any(patterns) => patterns,
+        }
+    }
+
+    pub fn admit(&self, text: &str) -> bool {
+        self.all().iter().any(|pattern| matches(pattern, text))
+    }
 }
 
 impl Intended {
@@ -99,9 +126,16 @@ impl Intended {
     }
 
     pub fn covers(&self, scenario: &str, step: &str, difference: &Difference) -> bool {
-        matches(&self.scenario, scenario)
-            && self.step.as_ref().is_none_or(|it| matches(it, step))
-            && matches(&self.field, &difference.field)
+        let value = shown(difference.hawser.as_ref());
+        self.scenario.admit(scenario)
+            && self.step.as_ref().is_none_or(|it| it.admit(step))
+            && self.field.admit(&difference.field)
+            && self.hawser.as_ref().is_none_or(|it| it.admit(&value))
+    }
+
+    pub fn print(&self) {
+        let (scenarios, fields) = (self.scenario.all().join(", "), self.field.all().join(", "));
+        println!("  {scenarios}: {fields}\n      {}", self.reason);
     }
 }
 
@@ -161,9 +195,48 @@ mod tests {
         for peer in [Peer::Flux, Peer::Argo] {
             let scenarios = super::super::Scenario::all(peer).unwrap();
             for row in Intended::all(peer).unwrap() {
-                let played = scenarios.iter().any(|it| matches(&row.scenario, &it.name));
-                assert!(played && !row.reason.is_empty(), "{}", row.field);
+                for pattern in row.scenario.all() {
+                    let played = scenarios.iter().any(|it| matches(pattern, &it.name));
+                    assert!(played && !row.reason.is_empty(), "{pattern}");
+                }
             }
+        }
+    }
+
+    #[test]
+    fn the_manual_has_each_intended_difference_from_argo_cd() {
+        let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/argo-differences.md");
+        let manual = std::fs::read_to_string(manual).unwrap();
+        for Intended { reason, .. } in Intended::all(Peer::Argo).unwrap() {
+            assert!(manual.contains(&format!("| {reason} |")), "{reason}");
+        }
+    }
+
+    #[test]
+    fn a_row_covers_only_its_scenarios_steps_fields_and_values() {
+        let row = json!({
+            "scenario": ["a", "b-*"], "step": "first", "field": "* mark", "hawser": "absent", "reason": "None",
+        });
+        let row: Intended = serde_json::from_value(row).unwrap();
+        for (scenario, step, field, hawser, want) in [
+            ("a", "first", "A/a mark", None, true),
+            ("b-2", "first", "A/a mark", None, true),
+            ("c", "first", "A/a mark", None, false),
+            ("a", "second", "A/a mark", None, false),
+            ("a", "first", "A/a data", None, false),
+            ("a", "first", "A/a mark", Some(json!("absent")), false),
+        ] {
+            let difference = Difference {
+                field: field.into(),
+                peer: Some(json!(1)),
+                hawser,
+                note: None,
+            };
+            assert_eq!(
+                row.covers(scenario, step, &difference),
+                want,
+                "{scenario} {step} {difference:?}"
+            );
         }
     }
 }

@@ -28,7 +28,7 @@ const ARGO: &[Kind] = &[
     namespaced("AppProject", argo::VERSION),
 ];
 /// Names the scenario on Argo CD's resources, which share one namespace.
-const SCENARIO_LABEL: &str = "scenario";
+pub const SCENARIO_LABEL: &str = "scenario";
 const SOURCE: &str = "source.toolkit.fluxcd.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 

@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", required_unless_present = "argo_bin")]
     flux_bin: Option<PathBuf>,
 
-    /// A directory with argocd, redis-server, and Argo CD's CRDs in crds/
+    /// A directory with argocd, its git-verify-wrapper.sh, redis-server, and Argo CD's CRDs in crds/
     #[arg(long, value_name = "DIR", conflicts_with_all = ["flux_bin", "flux_twice"])]
     argo_bin: Option<PathBuf>,
 
@@ -181,10 +181,7 @@ fn sum_up(outcomes: &[Outcome], intended: &[Intended], started: Instant) -> Exit
     if !used.is_empty() {
         println!("\nIntended differences that were seen:");
     }
-    for &index in used {
-        let row = &intended[index];
-        println!("  {}: {}\n      {}", row.scenario, row.field, row.reason);
-    }
+    used.into_iter().for_each(|&index| intended[index].print());
     let agreeing = outcomes.iter().filter(|it| it.agrees()).count();
     let steps: usize = outcomes.iter().map(|it| it.steps).sum();
     println!(

@@ -30,7 +30,7 @@ pub struct Argo {
 impl Argo {
     pub async fn find(directory: &Path, serves_sets: bool) -> Result<Self> {
         ensure!(is_isolated(), "Argo CD would listen on every address");
-        for part in ["argocd", "redis-server", "crds"] {
+        for part in ["argocd", "git-verify-wrapper.sh", "redis-server", "crds"] {
             existing(&directory.join(part))?;
         }
         let directory = existing(directory)?;

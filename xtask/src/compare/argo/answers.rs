@@ -1,4 +1,7 @@
 //! What Argo CD made of each step, in a file for each scenario.
+//!
+//! A scenario is played again if it has changed, or did not go as it expects. After a change to the
+//! harness or to Argo CD, delete the files.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -74,7 +74,7 @@ async fn compare(
     let answers = Answers::open(args.answers.as_deref().unwrap_or(scratch.path()))?;
     let unanswered: Vec<_> = scenarios
         .iter()
-        .filter(|it| answers.to(it).is_err())
+        .filter(|it| answers.check(it).is_err())
         .collect();
     let mut errors = stage.ask_argo(&unanswered, &answers).await?;
 
@@ -98,8 +98,21 @@ async fn compare(
     let intended = Intended::all(Peer::Argo)?;
     if let Some(hawser) = &hawser {
         outcomes.extend(stage.examine(hawser, &sound, &answers, &intended).await?);
+        if args.only.is_empty() && args.skip.is_empty() {
+            print_unused(&intended, &outcomes);
+        }
     }
     Ok(sum_up(&outcomes, &intended, started))
+}
+
+/// A row that nothing needs could hide a fault later.
+fn print_unused(intended: &[Intended], outcomes: &[Outcome]) {
+    let is_used = |index: &usize| outcomes.iter().any(|it| it.intended.contains(index));
+    let unused: Vec<_> = (0..intended.len()).filter(|it| !is_used(it)).collect();
+    if !unused.is_empty() {
+        println!("\nIntended differences that were not seen:");
+    }
+    unused.into_iter().for_each(|index| intended[index].print());
 }
 
 /// The scenarios that can share their controllers.

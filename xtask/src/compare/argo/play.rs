@@ -27,12 +27,14 @@ const DEADLINE: Duration = Duration::from_secs(120);
 /// How long Argo CD must be still before it counts as done. It pauses for 2 s between waves.
 const SETTLED: Duration = Duration::from_millis(1200);
 const SETTLED_IN_A_SYNC: Duration = Duration::from_secs(6);
-/// When to ask again. A CRD has no tracking mark, so Argo CD overlooks that it gets ready.
+/// How often to ask again. Argo CD can overlook that a CRD is ready, or that a hook is gone.
 const NUDGE: Duration = Duration::from_secs(4);
 /// How long Argo CD may be still in a state that the step does not expect.
 const ARGO_GRACE: Duration = Duration::from_secs(25);
 /// How long hawser may be still while it differs.
 const HAWSER_GRACE: Duration = Duration::from_secs(6);
+/// The same while an object is being deleted. The garbage collector takes up new kinds every 30 s.
+const COLLECTOR_GRACE: Duration = Duration::from_secs(45);
 
 pub struct Clusters {
     pub home: ControlPlane,
@@ -211,7 +213,11 @@ impl<'a> Play<'a> {
         for (alias, real) in &self.aliases {
             written = written.replace(alias, real);
         }
-        let step = Step::read(&serde_json::from_str(&written)?, place, "")?;
+        let mut step = Step::read(&serde_json::from_str(&written)?, place, "")?;
+        for patch in (step.patch.values_mut()).filter(|it| it["operation"].is_object()) {
+            // As Argo CD's CLI does. Its controller would merge the new operation into the last one.
+            patch["status"] = json!({"operationState": null});
+        }
         self.played += 1;
         self.home.begin_step();
         self.remote.iter_mut().for_each(Side::begin_step);
@@ -317,7 +323,7 @@ impl<'a> Play<'a> {
     /// Waits until Argo CD is still, and for longer if it does not report what the step expects.
     async fn settled(&mut self, step: &Value) -> Result<Look> {
         let started = Instant::now();
-        let (mut last, mut since, mut nudged) = (Look::default(), started, false);
+        let (mut last, mut since, mut nudged) = (Look::default(), started, started);
         loop {
             sleep(POLL).await;
             let resources = self.resources().await?;
@@ -339,12 +345,12 @@ impl<'a> Play<'a> {
                 false => ARGO_GRACE,
             };
             if look.snapshot != last.snapshot {
-                (last, since, nudged) = (look, Instant::now(), false);
+                (last, since, nudged) = (look, Instant::now(), Instant::now());
             } else if since.elapsed() >= patience {
                 return self.look(&resources).await;
-            } else if !is_expected && !nudged && since.elapsed() > NUDGE {
+            } else if !is_expected && nudged.elapsed() > NUDGE {
                 self.refresh("normal").await?;
-                nudged = true;
+                nudged = Instant::now();
             }
             ensure!(
                 started.elapsed() < DEADLINE,
@@ -378,8 +384,11 @@ impl<'a> Play<'a> {
             });
             // Looking twice gives a change that should not happen the time to show.
             let is_still = look.snapshot == last;
-            let overdue =
-                is_still && since.elapsed() > HAWSER_GRACE || started.elapsed() > DEADLINE / 2;
+            let grace = match look.snapshot.values().any(|it| it["terminating"] == true) {
+                true => COLLECTOR_GRACE,
+                false => HAWSER_GRACE,
+            };
+            let overdue = is_still && since.elapsed() > grace || started.elapsed() > DEADLINE / 2;
             if is_still && found.is_empty() || overdue {
                 outcome.intended.extend(rows);
                 for difference in &mut found {

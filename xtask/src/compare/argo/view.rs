@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::compare::kinds::SCENARIO_LABEL;
 use crate::compare::side::Reconciled;
-use crate::compare::snapshot::{Snapshot, items, text};
+use crate::compare::snapshot::{Snapshot, items, remove, text};
 use crate::rig::argo::REFRESH;
 
 pub const REFRESH_SET: &str = "argocd.argoproj.io/application-set-refresh";
@@ -129,6 +130,7 @@ fn of(resource: &Value) -> Value {
 
 fn application(resource: &Value) -> Value {
     let status = &resource["status"];
+    let home = text(&resource["metadata"]["labels"][SCENARIO_LABEL]);
     let mut view = pick(
         status,
         &[
@@ -148,13 +150,19 @@ fn application(resource: &Value) -> Value {
         |it| text(&it["type"]).into(),
         |_| true.into(),
     );
-    view["resources"] = by(&status["resources"], resource_id, |entry| {
-        let mut entry = without_blanks(entry);
-        if let Some(health) = entry.get_mut("health") {
-            *health = health["status"].take();
-        }
-        entry
-    });
+    view["resources"] = by(
+        &status["resources"],
+        |it| resource_id(it, home),
+        |entry| {
+            let mut entry = without_blanks(entry);
+            // The key has them, without what a generated name owes to the clock.
+            remove(&mut entry, &["kind", "name"]);
+            if let Some(health) = entry.get_mut("health") {
+                *health = health["status"].take();
+            }
+            entry
+        },
+    );
     view["history"] = by(
         &status["history"],
         |it| it["id"].as_u64().unwrap_or(0).to_string(),
@@ -169,28 +177,32 @@ fn application(resource: &Value) -> Value {
         },
     );
     if let Some(state) = status.get("operationState") {
-        view["operationState"] = operation_state(state);
+        view["operationState"] = operation_state(state, home);
     }
     view
 }
 
-fn operation_state(state: &Value) -> Value {
+fn operation_state(state: &Value, home: &str) -> Value {
     let (operation, result) = (&state["operation"], &state["syncResult"]);
     let mut view = pick(state, &["phase", "retryCount"]);
     view["finished"] = state["finishedAt"].is_string().into();
-    view["asked"] = pick(operation, &["initiatedBy", "info"]);
+    view["asked"] = pick(operation, &["initiatedBy", "info", "retry"]);
     view["asked"]["sync"] = pick(
         &operation["sync"],
         &["revision", "revisions", "prune", "dryRun", "syncOptions"],
     );
     view["result"] = pick(result, &["revision", "revisions", "source", "sources"]);
-    view["result"]["resources"] = by(&result["resources"], resource_id, |entry| {
-        // Argo CD leaves the other objects of the last wave `Running` for ever.
-        match entry["hookType"].is_string() {
-            true => pick(entry, &["status", "hookType", "hookPhase", "syncPhase"]),
-            false => pick(entry, &["status", "syncPhase"]),
-        }
-    });
+    view["result"]["resources"] = by(
+        &result["resources"],
+        |it| resource_id(it, home),
+        |entry| {
+            // Argo CD leaves the other objects of the last wave `Running` for ever.
+            match entry["hookType"].is_string() {
+                true => pick(entry, &["status", "hookType", "hookPhase", "syncPhase"]),
+                false => pick(entry, &["status", "syncPhase"]),
+            }
+        },
+    );
     view
 }
 
@@ -203,12 +215,13 @@ fn set(status: &Value) -> Value {
     })
 }
 
-fn resource_id(entry: &Value) -> String {
-    steady(&format!(
-        "{}/{}",
-        text(&entry["kind"]),
-        text(&entry["name"])
-    ))
+/// As in a snapshot, which leaves out the scenario's own namespace.
+fn resource_id(entry: &Value, home: &str) -> String {
+    let (kind, name) = (text(&entry["kind"]), text(&entry["name"]));
+    match text(&entry["namespace"]) {
+        namespace if ["", home].contains(&namespace) => steady(&format!("{kind}/{name}")),
+        namespace => format!("{kind}/{namespace}/{name}"),
+    }
 }
 
 fn by(list: &Value, key: impl Fn(&Value) -> String, view: impl Fn(&Value) -> Value) -> Value {

@@ -37,12 +37,14 @@ steps:
 name: retry
 about: a failing sync is tried as often as it may be
 steps:
-  - name: the namespace is missing
-    commit: {app/a.yaml: {ConfigMap/__NS__--late/a: {}}}
-    apply: {Application/app: {spec: {syncPolicy: {retry: {limit: 2, backoff: {duration: 1s, factor: 1}}}}}}
-    failing: {Application/app: OutOfSync Missing Failed SyncError}
-  - name: it arrives, and the revision is not tried again
-    apply: {Namespace/__NS__--late: {}}
+  - name: an immutable object is in the way
+    commit: {app/a.yaml: {ConfigMap/a: {data: {v: git}}}}
+    apply:
+      ConfigMap/a: {immutable: true, data: {v: live}}
+      Application/app: {spec: {syncPolicy: {retry: {limit: 2, backoff: {duration: 1s, factor: 1}}}}}
+    failing: {Application/app: OutOfSync Healthy Failed SyncError}
+  - name: it goes, and the revision is not tried again
+    delete: [ConfigMap/a]
     failing: {Application/app: OutOfSync Missing Failed SyncError}
   - name: a sync by hand
     patch: {Application/app: {operation: {sync: {}}}}
@@ -60,6 +62,14 @@ steps:
     failing:
       Application/app: OutOfSync Missing Failed SyncError
       Application/skipping: OutOfSync Healthy Failed SyncError
+---
+name: missing-namespace
+about: an object whose namespace comes from elsewhere
+steps:
+  - name: the namespace is missing
+    commit: {app/a.yaml: {ConfigMap/__NS__--late/a: {}}}
+    apply: {Application/app: {}}
+    failing: {Application/app: OutOfSync Missing Failed SyncError}
 ---
 name: takeover
 about: hawser carries on where Argo CD has stopped

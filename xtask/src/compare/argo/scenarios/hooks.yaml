@@ -103,7 +103,7 @@ steps:
         ConfigMap/first: {}
         ConfigMap/second: {metadata: {annotations: {argocd.argoproj.io/sync-wave: "1"}}}
         Job/before: {metadata: {annotations: {argocd.argoproj.io/hook: PreDelete}}}
-        Job/after: {metadata: {annotations: {argocd.argoproj.io/hook: PostDelete, argocd.argoproj.io/hook-delete-policy: HookSucceeded}}}
+        Job/after: {metadata: {annotations: {argocd.argoproj.io/hook: PostDelete}}}
     apply: {Application/app: {metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}}}
   - name: it is deleted
     order: true

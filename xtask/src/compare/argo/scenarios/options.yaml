@@ -114,6 +114,21 @@ steps:
   - name: the prune is confirmed
     patch: {Application/confirming: {metadata: {annotations: {argocd.argoproj.io/deletion-approved: "2999-01-01T00:00:00Z"}}}}
 ---
+name: options-for-all
+about: Prune=false and Delete=false on the Application
+steps:
+  - name: the first commit
+    commit: {app/keep.yaml: {ConfigMap/keep: {}}, app/a.yaml: {ConfigMap/left: {}}}
+    apply:
+      Application/app:
+        metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}
+        spec: {syncPolicy: {syncOptions: [Prune=false, Delete=false]}}
+  - name: a file is removed
+    commit: {app/a.yaml: null}
+    failing: {Application/app: OutOfSync Healthy Succeeded}
+  - name: the Application is deleted
+    delete: [Application/app]
+---
 name: ignore
 about: ignoreDifferences by pointer, jq and manager, with and without RespectIgnoreDifferences
 steps:

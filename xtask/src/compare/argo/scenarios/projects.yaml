@@ -21,7 +21,8 @@ steps:
       Application/denied-kind: {spec: {project: __NS__--team}}
       Application/straying: {spec: {project: __NS__--team}}
       Application/destination: {spec: {project: __NS__--team, source: {path: app}, destination: {namespace: __NS__--denied}}}
-      Application/source: {spec: {project: __NS__--closed}}
+      # Argo CD may start a sync before it has cleared the error, and then fails it for good.
+      Application/source: {spec: {project: __NS__--closed, syncPolicy: null}}
       Application/__NS__/stranger: {spec: {project: __NS__--team, source: {path: app}}}
     failing: &refused
       Application/global: OutOfSync Missing Failed SyncError
@@ -32,7 +33,7 @@ steps:
       Application/__NS__/stranger: Unknown Unknown UnknownError
   - name: a project opens
     patch: {AppProject/closed: {spec: {sourceRepos: ["*"]}}}
-    failing: {<<: *refused, Application/source: Synced Healthy Succeeded}
+    failing: {<<: *refused, Application/source: OutOfSync Missing}
 ---
 name: windows
 about: sync windows, for automated syncs and those by hand

@@ -212,6 +212,21 @@ steps:
         stringData: {url: __URL__, username: robot, password: wrong}
     failing: {Application/app: Unknown Healthy Succeeded ComparisonError}
 ---
+name: project-login
+about: a repository Secret that belongs to one project
+steps:
+  - name: the Secret is there
+    login: true
+    commit: {inside/a.yaml: {ConfigMap/inside: {}}, outside/a.yaml: {ConfigMap/outside: {}}}
+    apply:
+      AppProject/team: {spec: {sourceRepos: []}}
+      Secret/argocd/__NS__--team:
+        metadata: {labels: {argocd.argoproj.io/secret-type: repository}}
+        stringData: {url: __URL__, project: __NS__--team, username: robot, password: test-password}
+  - name: an Application in the project, and one outside
+    apply: {Application/inside: {spec: {project: __NS__--team}}, Application/outside: {}}
+    failing: {Application/outside: Unknown Healthy ComparisonError}
+---
 name: clusters
 about: a cluster Secret, by name, by server and in a generator
 steps:
@@ -244,3 +259,8 @@ steps:
   - name: one is deleted, and one prunes
     delete: [Application/by-name]
     commit: {by-server/a.yaml: {ConfigMap/renamed: {}}}
+  - name: the cluster is limited to another namespace
+    patch: {Secret/argocd/__NS__--edge: {stringData: {namespaces: default, clusterResources: "false"}}}
+    failing:
+      Application/by-server: Unknown Missing Succeeded ComparisonError
+      Application/fleet-edge: Unknown Missing Succeeded ComparisonError

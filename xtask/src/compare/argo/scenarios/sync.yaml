@@ -98,6 +98,7 @@ steps:
       Application/malformed: {}
       Application/repeated: {}
       Application/no-branch: {spec: {source: {targetRevision: missing}}}
+      Application/no-plugin: {spec: {source: {path: repeated, plugin: {name: missing}}}}
       Application/no-project: {spec: {project: missing}}
       Application/no-cluster: {spec: {destination: {server: null, name: missing}}}
     failing: &faults
@@ -105,6 +106,7 @@ steps:
       Application/malformed: Unknown Healthy ComparisonError
       Application/repeated: Synced Healthy Succeeded RepeatedResourceWarning
       Application/no-branch: Unknown Healthy ComparisonError
+      Application/no-plugin: Unknown Healthy ComparisonError
       Application/no-project: Unknown Unknown InvalidSpecError
       Application/no-cluster: Unknown Unknown InvalidSpecError
   - name: one is mended, and one loses its directory
@@ -158,3 +160,21 @@ steps:
   - name: a Deployment is deleted
     delete: [Deployment/web]
     failing: {<<: *verdicts, Application/healthy: OutOfSync Healthy Succeeded}
+---
+name: summary
+about: the images of pods, and the addresses of an Ingress
+steps:
+  - name: the first commit
+    commit:
+      app/a.yaml:
+        Deployment/web: {}
+        Deployment/idle: {spec: {replicas: 0, template: {spec: {containers: [{name: main, image: "example.com/idle:1"}]}}}}
+        Service/web: {}
+        Ingress/web:
+          spec:
+            tls: [{hosts: [shop.example.com]}]
+            rules:
+              - host: shop.example.com
+                http: {paths: [{path: /cart, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}
+    apply: {Application/app: {}}
+    failing: {Application/app: Synced Progressing Succeeded}

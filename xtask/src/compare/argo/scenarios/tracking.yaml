@@ -104,3 +104,17 @@ steps:
     delete: [Application/second]
     apply: {Application/third: {spec: {source: {path: second}}}}
     failing: {Application/first: OutOfSync Healthy Succeeded SharedResourceWarning}
+---
+name: prune-slow
+about: a pruned object has a finalizer
+steps:
+  - name: the first commit
+    commit:
+      app/keep.yaml: {ConfigMap/keep: {}}
+      app/a.yaml: {ConfigMap/slow: {metadata: {finalizers: [example.com/hold]}}}
+    apply: {Application/app: {}}
+  - name: it leaves Git
+    commit: {app/a.yaml: null}
+    failing: {Application/app: OutOfSync Progressing Succeeded}
+  - name: the finalizer goes
+    patch: {ConfigMap/slow: {metadata: {finalizers: null}}}
