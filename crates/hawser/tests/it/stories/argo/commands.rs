@@ -1,11 +1,13 @@
 //! The command line on Applications, with the controller running.
 
 use api::argo::names::RESOURCES_FINALIZER;
+use engine::health::{items, text};
 
 use super::{
     app_where, application, cascading, cluster_secret, follow, in_state, marked, push_to, refresh,
     register, says, synced,
 };
+use crate::stories::guard::{enforce, guard};
 use crate::stories::prelude::*;
 
 fn manual() -> Value {
@@ -103,6 +105,17 @@ async fn an_application_is_shown_synced_pruned_and_approved_from_the_command_lin
         "approved "
     );
 
+    let rule = ("hold", "action == 'create' && object.name == 'offers'");
+    enforce(&world, &guard(&world, "offers", &[rule])).await;
+    world.put("shop/offers.yaml", &[config_map("offers", "1")]);
+    let commit = world.repo.commit("Add offers");
+    let (code, said) = world.run("reconcile shop");
+    assert_eq!(code, 1, "{said}");
+    assert_has!(said, "Held: ", "create ConfigMap/argo-cli/offers");
+    assert!(!said.contains("The time to wait is over"), "{said}");
+    world.approve(&world.plan("shop", "offers").await).await;
+    synced(&world, "shop", &commit).await;
+
     world.put(
         "shop/migrate.yaml",
         &[marked(
@@ -115,7 +128,10 @@ async fn an_application_is_shown_synced_pruned_and_approved_from_the_command_lin
     let (code, said) = world.run("reconcile shop");
     assert_eq!(code, 1, "{said}");
     assert_has!(said, "is not ready (SyncFailed)", "Job/argo-cli/migrate");
-    world.repo.write("shop/migrate.yaml", "apiVersion: v1\nkind: Pod\nmetadata: [");
+    world.repo.write(
+        "shop/migrate.yaml",
+        "apiVersion: v1\nkind: Pod\nmetadata: [",
+    );
     world.repo.commit("Break");
     let (code, said) = world.run("reconcile shop");
     assert_eq!(code, 1, "{said}");
@@ -196,6 +212,48 @@ async fn why_goes_through_applications_to_a_pod_and_a_suspension_holds_a_commit_
     assert_eq!(world.run("resume shop").0, 0);
     synced(&world, "shop", &commit).await;
     assert_eq!(world.kube.get("ConfigMap/prices").await["data"]["key"], "2");
+
+    let needy = json!({"metadata": {"annotations": {"hawser.dev/depends-on": "Application/typo"}}});
+    world.kube.patch("test", "Application/shop", needy).await;
+    world.put("shop/prices.yaml", &[config_map("prices", "3")]);
+    world.repo.commit("Change");
+    let (code, said) = world.run("reconcile shop");
+    assert_eq!(code, 1, "{said}");
+    assert_has!(
+        said,
+        "its dependency Application/argo-why/typo does not exist"
+    );
+
+    // Only a new run of its generator finds the directory.
+    let generator = json!({"repoURL": world.repo.url(), "revision": "main", "directories": [{"path": "teams/*"}]});
+    let mut template = application(&world, "{{path}}", json!({}));
+    let template =
+        json!({"metadata": {"name": "{{path.basename}}"}, "spec": template["spec"].take()});
+    let spec = json!({"generators": [{"git": generator}], "template": template});
+    world
+        .kube
+        .apply(
+            "test",
+            &object("ApplicationSet", "teams", json!({"spec": spec})),
+        )
+        .await;
+    world.put("teams/blue/map.yaml", &[config_map("blue", "1")]);
+    let commit = world.repo.commit("Add a team");
+    let (code, said) = world.run("reconcile appset/teams");
+    assert_eq!(code, 0, "{said}");
+    assert!(world.kube.get("Application/blue").await.is_object());
+    synced(&world, "blue", &commit).await;
+    world
+        .until("ApplicationSet/teams", |set| {
+            set["status"]["resources"][0]["status"] == "Synced"
+        })
+        .await;
+    let tree = [
+        "ApplicationSet/argo-why/teams  Ready",
+        "└── Application/argo-why/blue  Ready",
+        "    └── ConfigMap/argo-why/blue  Ready",
+    ];
+    assert_eq!(world.run("tree teams"), (0, tree.join("\n") + "\n"));
 }
 
 #[tokio::test]
@@ -232,12 +290,13 @@ async fn order6_a_deletion_whose_cluster_is_gone_names_it_and_ends_by_one_comman
     config["bearerToken"] = "revoked".into();
     revoked["stringData"]["config"] = config.to_string().into();
     world.kube.apply("test", &revoked).await;
-    for (name, left) in [
+    for (name, ending, left) in [
         (
             "shop",
+            "PrunePending",
             "ConfigMap/abandoned/prices\nService/abandoned/web\n",
         ),
-        ("other", "ConfigMap/abandoned/other\n"),
+        ("other", "Error", "ConfigMap/abandoned/other\n"),
     ] {
         let app = format!("Application/{name}");
         if name == "other" {
@@ -249,7 +308,13 @@ async fn order6_a_deletion_whose_cluster_is_gone_names_it_and_ends_by_one_comman
         })
         .await;
         world.kube.delete(&app).await;
-        let stuck = says(&world, name, "DeletionError", "edge").await;
+        let names_it = |it: &Value| {
+            text(&it["type"]).ends_with(ending) && text(&it["message"]).contains("'edge'")
+        };
+        let stuck = app_where(&world, name, |app| {
+            items(&app["status"]["conditions"]).any(names_it)
+        })
+        .await;
         assert_has!(
             stuck["metadata"]["finalizers"].to_string(),
             RESOURCES_FINALIZER

@@ -146,11 +146,7 @@ async fn xp3_a_provider_or_an_xrd_with_live_resources_is_held_and_goes_after_the
             .await;
         site.push(&[&xrd]).await;
         world
-            .approve(
-                &world
-                    .plan(site.name, "3 would be destroyed")
-                    .await,
-            )
+            .approve(&world.plan(site.name, "3 to delete").await)
             .await;
         crossplane.delete(&composed).await;
         crossplane.until_presence(&all, "+~~~").await;

@@ -7,7 +7,7 @@ use engine::cluster::{Api, Patch};
 use local::ControlPlane;
 
 use crate::stories::prelude::*;
-use crate::world::{DEADLINE, Kube};
+use crate::world::{Kube, deadline};
 
 pub const PACKAGES: &str = "pkg.crossplane.io";
 pub const DEFINITIONS: &str = "apiextensions.crossplane.io";
@@ -153,7 +153,10 @@ impl Crossplane {
             if signs == want {
                 return;
             }
-            assert!(started.elapsed() < DEADLINE, "{signs} never turned {want}");
+            assert!(
+                started.elapsed() < deadline(),
+                "{signs} never turned {want}"
+            );
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
