@@ -61,6 +61,13 @@ const JUDGED: &[Kind] = &[
     namespaced("Ingress", "networking.k8s.io/v1"),
     namespaced("PersistentVolumeClaim", "v1"),
     namespaced("StatefulSet", "apps/v1"),
+    // A scenario defines these with the one version that its CRDs have by default.
+    namespaced("Canary", "flagger.app/v1"),
+    namespaced("Certificate", "cert-manager.io/v1"),
+    namespaced("Cluster", "cluster.x-k8s.io/v1"),
+    namespaced("ExternalSecret", "external-secrets.io/v1"),
+    namespaced("Rollout", "argoproj.io/v1"),
+    namespaced("Workflow", "argoproj.io/v1"),
 ];
 
 const fn namespaced(name: &'static str, api_version: &'static str) -> Kind {

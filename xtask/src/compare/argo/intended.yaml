@@ -209,11 +209,8 @@
 - reason: RollingSync
   scenario: set-rolling
   field:
-    - Application/* history.1
-    - Application/* history.1.revision
-    - Application/* history.2
-    - Application/* history.3
-    - Application/* history.4
+    # How often Argo CD syncs varies from run to run.
+    - Application/* history.*
     - Application/* operationState.asked.info
 - reason: A set that fails
   scenario: set-combined
