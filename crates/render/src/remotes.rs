@@ -27,11 +27,17 @@ pub enum Remote {
         name: String,
         /// A version or a range.
         version: String,
-        /// The version in that range which a lock file names.
-        locked: Option<String>,
+        locked: Option<Locked>,
     },
     /// Answered by a file of the destination's [`Capabilities`](crate::argo::Capabilities).
     Capabilities,
+}
+
+/// What a lock file says of a chart. The fetcher checks that it fits what is asked for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Locked {
+    pub repository: String,
+    pub version: String,
 }
 
 impl Remote {

@@ -15,7 +15,7 @@ use super::clusters::{self, Found};
 use super::config::{Config, pairs};
 use super::glob;
 use super::set::Selector;
-use super::sources::normalised;
+use super::sources::{check_repository, normalised};
 use crate::spec::unsupported;
 
 pub type Project = Arc<Result<AppProjectSpec, String>>;
@@ -123,6 +123,9 @@ pub fn unenforced(spec: &AppProjectSpec) -> Option<String> {
 
 /// As in Argo CD, a denial also permits all that it does not name.
 pub fn permits_source(spec: &AppProjectSpec, url: &str) -> bool {
+    if check_repository(url).is_err() {
+        return false;
+    }
     let url = normalised(url);
     let matches = |pattern: &str| {
         pattern == "*" || Glob::separated(&normalised(pattern)).is_ok_and(|it| it.matches(&url))
@@ -305,6 +308,11 @@ mod tests {
         for (patterns, url, want) in [
             (json!(["*"]), "https://h.example/a/b", true),
             (json!([]), "https://h.example/a/b", false),
+            (
+                json!(["https://h.example/a/**"]),
+                "https://h.example/a/../b",
+                false,
+            ),
             (
                 json!(["https://h.example/a/*"]),
                 "https://H.example/a/b.git",

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::{Body, Bytes};
 use axum::response::{IntoResponse, Response};
-use http::{HeaderMap, Method, StatusCode, header};
-use manifest::ObjectId;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
@@ -27,6 +27,7 @@ use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
 use crate::guard::{self, Permit};
+use crate::sync::Treatment;
 use crate::unit::Unit;
 
 pub const POST_RENDER_PATH: &str = "/post-render";
@@ -197,6 +198,28 @@ impl Gateway {
         Ok(Response::from_parts(head, body.into()))
     }
 
+    async fn list_permitted(
+        &self,
+        target: &str,
+        kind: &GroupKind,
+        limits: &dyn Treatment,
+    ) -> Result<Response, ApiError> {
+        // Helm's own headers could ask for a form that we cannot read.
+        let json = HeaderValue::from_static("application/json");
+        let headers = HeaderMap::from_iter([(header::ACCEPT, json.clone())]);
+        let response = self
+            .relay(Method::GET, target, headers, Bytes::new())
+            .await?;
+        let (head, body) = read_whole(response).await?;
+        Ok(match lookups::permitted_of(&body, kind, limits) {
+            Some(list) => (head.status, [(header::CONTENT_TYPE, json)], list).into_response(),
+            None if head.status.is_success() => {
+                refusal(StatusCode::BAD_GATEWAY, "the list is not JSON")
+            }
+            None => Response::from_parts(head, body.into()),
+        })
+    }
+
     /// A request about the release's own Secrets.
     async fn keep_record(
         &self,
@@ -323,9 +346,15 @@ async fn answer(gateway: Arc<Gateway>, call: Call) -> Response {
         .unit
         .treatment()
         .filter(|_| is_lookup && gateway.renders)
-        && let Some(objection) = lookups::objection(&gateway.api, limits, path).await
     {
-        return refusal(StatusCode::FORBIDDEN, &objection);
+        match lookups::vet(&gateway.api, limits, path).await {
+            Err(objection) => return refusal(StatusCode::FORBIDDEN, &objection),
+            Ok(Some(kind)) if method == Method::GET => {
+                let listed = gateway.list_permitted(&target, &kind, limits).await;
+                return listed.unwrap_or_else(unanswered);
+            }
+            Ok(_) => {}
+        }
     }
     if method == Method::DELETE && in_storage.is_none() {
         match gateway.vet_delete(&canonical(path), body).await {
@@ -340,7 +369,11 @@ async fn answer(gateway: Arc<Gateway>, call: Call) -> Response {
         }
         None => gateway.pass_on(method, &target, headers, body).await,
     };
-    relayed.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, &error.message))
+    relayed.unwrap_or_else(unanswered)
+}
+
+fn unanswered(error: ApiError) -> Response {
+    refusal(StatusCode::BAD_GATEWAY, &error.message)
 }
 
 async fn read_whole(response: Response) -> Result<(http::response::Parts, Bytes), ApiError> {

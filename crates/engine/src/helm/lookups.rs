@@ -3,12 +3,13 @@
 //! A unit with limits of its own mostly reaches the cluster with our rights, which have none.
 
 use manifest::{GroupKind, ObjectId};
+use serde_json::Value;
 
 use crate::cluster::Api;
 use crate::health::{items, text};
 use crate::sync::Treatment;
 
-/// Stands for every name or namespace. Only a limit that admits them all admits it.
+/// Stands for every name or namespace. A limit may admit it and still deny some of them.
 const ANY: &str = "*";
 
 #[derive(Debug, PartialEq)]
@@ -43,28 +44,50 @@ fn question(path: &str) -> Option<Question<'_>> {
     })
 }
 
-/// Why a chart may not read what is at `path`.
-pub async fn objection(api: &Api, limits: &dyn Treatment, path: &str) -> Option<String> {
-    let asked = question(path)?;
-    let listing = match api.get(&asked.root).await {
-        Ok(listing) => listing?,
-        Err(error) => return Some(format!("cannot tell what the chart looks up: {error}")),
+/// Fails if a chart may not read what is at `path`. If that is a list, returns its kind, and the
+/// answer must go through [`permitted_of`].
+pub async fn vet(
+    api: &Api,
+    limits: &dyn Treatment,
+    path: &str,
+) -> Result<Option<GroupKind>, String> {
+    let Some(asked) = question(path) else {
+        return Ok(None);
     };
-    let resource = items(&listing["resources"]).find(|it| it["name"] == asked.plural)?;
+    let listing = api.get(&asked.root).await;
+    let listing =
+        listing.map_err(|error| format!("cannot tell what the chart looks up: {error}"))?;
+    let listing = listing.unwrap_or_default();
+    let Some(resource) = items(&listing["resources"]).find(|it| it["name"] == asked.plural) else {
+        return Ok(None);
+    };
     let kind = GroupKind::new(asked.group, text(&resource["kind"]));
     let namespace = match asked.namespace {
         Some(namespace) => namespace,
         None if resource["namespaced"] == false => "",
-        // A limit may admit all namespaces but one.
         None if kind.is("", "Secret") => {
-            return Some("a chart can look up Secrets only in one namespace".to_owned());
+            return Err("a chart can look up Secrets only in one namespace".to_owned());
         }
         None => ANY,
     };
-    let reason = limits.forbids(&ObjectId::new(kind, namespace, asked.name))?;
-    Some(format!(
-        "a chart can look up only what it may write: {reason}"
-    ))
+    match limits.forbids(&ObjectId::new(kind.clone(), namespace, asked.name)) {
+        Some(reason) => Err(format!(
+            "a chart can look up only what it may write: {reason}"
+        )),
+        None => Ok((asked.name == ANY).then_some(kind)),
+    }
+}
+
+/// The list without the objects that are forbidden. `None` if it is not JSON.
+pub fn permitted_of(list: &[u8], kind: &GroupKind, limits: &dyn Treatment) -> Option<String> {
+    let mut list: Value = serde_json::from_slice(list).ok()?;
+    if let Some(Value::Array(objects)) = list.get_mut("items") {
+        objects.retain(|object| {
+            let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
+            (limits.forbids(&ObjectId::new(kind.clone(), namespace, name))).is_none()
+        });
+    }
+    Some(list.to_string())
 }
 
 #[cfg(test)]

@@ -284,9 +284,7 @@ fn parse(raw: &RawValue) -> Value {
 /// Lists are replaced by their items, as Helm does when it applies them.
 fn objects_in(manifest: &str, name: &str) -> Result<Vec<Object>, String> {
     let documents = load_json_leniently(manifest.as_bytes(), name);
-    Ok(render::helm::flatten(
-        documents.map_err(|error| error.to_string())?,
-    ))
+    (documents.and_then(render::helm::flatten)).map_err(|error| error.to_string())
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -13,22 +13,13 @@ fn is_filled(field: &Value) -> bool {
     field.as_str().is_some_and(|text| !text.is_empty())
 }
 
-/// Anything with a list of `items` is a List, whatever its kind.
 pub(super) fn flatten(documents: Vec<Object>) -> Result<Vec<Object>, Diagnostic> {
-    let mut objects = Vec::with_capacity(documents.len());
-    for mut document in documents {
-        let is_bare = ["spec", "status"]
+    let is_bare = |value: &Value| {
+        ["spec", "status"]
             .iter()
-            .all(|key| document.value.get(key).is_none());
-        match document.value.get_mut("items") {
-            Some(Value::Array(items)) => objects.extend(items.drain(..).map(|value| Object {
-                value,
-                origin: document.origin.clone(),
-            })),
-            Some(Value::Null) if is_bare => {}
-            _ => objects.push(document),
-        }
-    }
+            .all(|key| value.get(key).is_none())
+    };
+    let objects = crate::lists::open(documents, is_bare)?;
     objects.iter().try_for_each(check)?;
     Ok(objects)
 }

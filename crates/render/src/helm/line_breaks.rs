@@ -46,7 +46,8 @@ pub(super) fn restore(objects: &mut [Object], plain: &[String]) {
     let documents = plain
         .iter()
         .flat_map(|text| yaml::load_json_leniently(text.as_bytes(), ""));
-    let plain: HashMap<ObjectId, Value> = (flatten(documents.flatten().collect()).into_iter())
+    let plain = flatten(documents.flatten().collect()).unwrap_or_default();
+    let plain: HashMap<ObjectId, Value> = (plain.into_iter())
         .filter_map(|object| Some((ObjectId::of(&object.value)?, object.value)))
         .collect();
     for Object { value, .. } in objects {

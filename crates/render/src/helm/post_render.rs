@@ -61,7 +61,7 @@ impl Edits {
         plain: &[String],
         owner: &[(String, String)],
     ) -> Result<Vec<Object>, Diagnostic> {
-        let mut objects = flatten(yaml::load_json(rendered, FILE, Scalars::Kustomize)?);
+        let mut objects = flatten(yaml::load_json(rendered, FILE, Scalars::Kustomize)?)?;
         line_breaks::restore(&mut objects, plain);
         let (hooks, rest): (Vec<Object>, Vec<Object>) = (objects.into_iter()).partition(|object| {
             self.hooks != Hooks::WithTheRest && !hook_events(&object.value).is_empty()
@@ -84,7 +84,8 @@ impl Edits {
                 let about = |error: Diagnostic| {
                     Diagnostic::new(format!("post-renderer {} failed: {error}", index + 1))
                 };
-                objects = post_renderer.run(&objects).map_err(about)?;
+                // A patch can make a list of an object.
+                objects = (post_renderer.run(&objects).and_then(flatten)).map_err(about)?;
             }
         }
         let mut labels = self.labels.clone();
@@ -99,25 +100,9 @@ impl Edits {
     }
 }
 
-/// Replaces lists by their items.
-pub fn flatten(documents: Vec<Object>) -> Vec<Object> {
-    let mut objects = Vec::new();
-    for Object { mut value, origin } in documents {
-        let is_list = value["kind"]
-            .as_str()
-            .is_some_and(|kind| kind.ends_with("List"));
-        let values = match value.get_mut("items").filter(|_| is_list) {
-            Some(Value::Array(items)) => std::mem::take(items),
-            Some(Value::Null) => Vec::new(),
-            _ => vec![value],
-        };
-        let origin = &origin;
-        objects.extend(values.into_iter().map(|value| Object {
-            value,
-            origin: origin.clone(),
-        }));
-    }
-    objects
+/// The objects that Helm would apply. To Helm, any document with null `items` is an empty list.
+pub fn flatten(documents: Vec<Object>) -> Result<Vec<Object>, Diagnostic> {
+    crate::lists::open(documents, |_| true)
 }
 
 impl PostRenderer {
@@ -161,6 +146,43 @@ items:
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}}
 ";
+
+    #[test]
+    fn no_object_stays_hidden_among_items() {
+        let map = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+        let around = |items: Value| {
+            let mut list = map("list");
+            list["items"] = items;
+            list
+        };
+        let names = |edits: &Edits, document: Value| {
+            let objects = edits.apply(document.to_string().as_bytes(), &[], &[]);
+            let name = |it: Object| it.value["metadata"]["name"].clone();
+            (objects.map(|all| Value::from_iter(all.into_iter().map(name))))
+                .map_err(|error| error.to_string())
+        };
+        let plain = Edits::default();
+        let mixed = json!([
+            map("a"),
+            around(json!([map("b"), around(Value::Null)])),
+            map("c")
+        ]);
+        assert_eq!(names(&plain, around(mixed)), Ok(json!(["a", "b", "c"])));
+
+        let nested = |depth: usize| (0..depth).fold(map("a"), |inner, _| around(json!([inner])));
+        assert_eq!(names(&plain, nested(16)), Ok(json!(["a"])));
+        assert!(names(&plain, nested(17)).unwrap_err().contains("16 deep"));
+
+        let patch = json!([{"op": "add", "path": "/items", "value": [map("added")]}]);
+        let patching = Edits {
+            post_renderers: vec![PostRenderer {
+                patches: vec![json!({"target": {"kind": "ConfigMap"}, "patch": patch.to_string()})],
+                ..PostRenderer::default()
+            }],
+            ..Edits::default()
+        };
+        assert_eq!(names(&patching, map("a")), Ok(json!(["added"])));
+    }
 
     #[test]
     fn hooks_are_edited_unless_told_otherwise() {

@@ -92,7 +92,7 @@ fn a_directory_gives_the_files_that_argo_would_take() {
 fn lists_are_opened_and_hooks_need_no_name() {
     let text = "
 kind: List
-items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]
+items: [{kind: Any, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}]
 ---
 {apiVersion: v1, kind: ConfigMapList, items: null}
 ---

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use hawser_render::argo::{Failure, Programs};
 use hawser_render::helm::ChartFiles;
-use hawser_render::{Fetched, Inputs, Remote, Remotes};
+use hawser_render::{Fetched, Inputs, Locked, Remote, Remotes};
 use manifest::Digest;
 use manifest::tree::MemoryTree;
 use manifest::yaml::load_json_leniently;
@@ -242,6 +242,32 @@ fn the_arguments_hold_options_and_no_text_of_a_value() {
 }
 
 #[test]
+fn a_release_s_name_is_never_run_as_a_template() {
+    let name = "{{ randAlpha 5 }}";
+    let inflating = |field: &str| json!({"helmGlobals": {"chartHome": "."}, "helmCharts": [{"name": "chart", field: name}]});
+    for (source, kustomization) in [
+        (
+            json!({"path": "chart", "helm": {"releaseName": name}}),
+            json!({}),
+        ),
+        (json!({"path": "."}), inflating("releaseName")),
+        (json!({"path": "."}), inflating("nameTemplate")),
+    ] {
+        let (helm, kustomization) = (Arc::<Helm>::default(), kustomization.to_string());
+        let tree = [
+            CHART,
+            ("chart/values.yaml", "a: b"),
+            ("kustomization.yaml", &kustomization),
+        ];
+        let mut recipe = application(source);
+        recipe.application.as_mut().unwrap().settings.build_options = "--enable-helm".into();
+        let error = error(&render(&recipe, &with(&helm, &tree, &[])));
+        assert!(error.contains("is a template"), "{error}");
+        assert_eq!(helm.0.lock().unwrap().runs, 0);
+    }
+}
+
+#[test]
 fn missing_dependencies_are_asked_for_together() {
     let chart = "
 name: web
@@ -253,7 +279,7 @@ dependencies:
   - {name: db, version: 2.x, repository: 'https://charts.test', alias: other}
   - {name: cache, version: 3.x, repository: '@ours'}
 ";
-    let lock = "dependencies: [{name: vendored}, {name: local}, {name: db, version: 2.1.0}, {name: db}, {name: cache, version: 3.1.0}]";
+    let lock = "dependencies: [{name: vendored}, {name: local}, {name: db, version: 2.1.0, repository: r}, {name: db}, {name: cache, version: 3.1.0, repository: r}]";
     let tree = |notes| {
         [
             ("chart/Chart.yaml", chart),
@@ -271,7 +297,10 @@ dependencies:
         repository: repository.into(),
         name: name.into(),
         version: version.into(),
-        locked: Some(locked.into()),
+        locked: Some(Locked {
+            repository: "r".into(),
+            version: locked.into(),
+        }),
     };
     assert!(
         asked
@@ -329,6 +358,16 @@ fn a_random_value_changes_only_with_the_chart_or_its_values() {
         [first(1)],
         "a revert finds its output"
     );
+
+    for (other, another) in [("b: 1", "c: 1"), ("d: 1", "e: 1")] {
+        data(run(other, &["v1"]));
+        data(run(another, &["v1"]));
+        assert_eq!(
+            data(run("a: 1", &["v1"])),
+            [first(1)],
+            "the output that was live last goes last"
+        );
+    }
 
     let mut stored = String::new();
     let kept = helm.0.lock().unwrap().kept.clone().unwrap();

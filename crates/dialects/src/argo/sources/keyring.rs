@@ -7,6 +7,7 @@ use source::chart::Repository;
 use source::oci::{Access, Keychain};
 use source::{Connection, Credentials, SourceError};
 
+use super::check_repository;
 use crate::argo::config::{Config, Entry, Pairs};
 
 const REPOSITORY: &str = "repository";
@@ -85,7 +86,7 @@ fn comparable(url: &str) -> String {
     url.strip_prefix("oci://").unwrap_or(&url).to_owned()
 }
 
-/// The host and the path.
+/// The host and the path, of a URL that [`check_repository`] accepts.
 fn parts(url: &str) -> (&str, &str) {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let (server, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -240,8 +241,9 @@ impl Keys<'_> {
         is_on(self.get("insecure")) || is_on(self.get("insecureIgnoreHostKey"))
     }
 
-    /// Refuses the keys that we lack, and names the Secrets in an error.
+    /// Refuses a misleading URL and the keys that we lack, and names the Secrets in an error.
     fn checked<T>(&self, make: impl FnOnce() -> Result<T, SourceError>) -> Result<T, String> {
+        check_repository(self.url)?;
         for secret in &self.secrets {
             let mut set = secret.data.iter().filter(|(_, value)| is_set(value));
             let is_lacking = |key: &str| UNSUPPORTED.iter().any(|start| key.starts_with(start));

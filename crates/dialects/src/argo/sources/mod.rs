@@ -7,6 +7,7 @@ mod origin;
 mod supplier;
 #[cfg(test)]
 mod tests;
+mod urls;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 use source::Git;
 use source::chart::Charts;
 use tokio::time::Instant;
+pub use urls::check_repository;
 
 use super::config::Config;
 

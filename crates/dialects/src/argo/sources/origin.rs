@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::charts::Catalogue;
 use super::keyring::Keyring;
-use super::{Key, Pool};
+use super::{Key, Pool, check_repository};
 use crate::flux::git_repository::commit_of;
 use crate::flux::oci_repository::highest;
 
@@ -48,6 +48,7 @@ impl Wanted {
         git: &Git,
     ) -> Result<Self, String> {
         let (url, revision) = (source.repo_url.trim(), source.target_revision.trim());
+        check_repository(url)?;
         let or = |default: &str| {
             if revision.is_empty() {
                 default

@@ -6,11 +6,13 @@ use api::argo::{AppProjectSpec, ApplicationSpec};
 use engine::SourceState;
 use manifest::tree::Entry;
 use manifest::{Diagnostic, Digest, Hasher, Tree};
-use render::{Fetched, Remote, Supplier};
+use render::{Fetched, Locked, Remote, Supplier};
 use source::Credentials;
+use source::semver::{Range, Version};
 
 use super::keyring::Keyring;
 use super::origin::Wanted;
+use super::urls::{check_file, check_repository};
 use super::{Lease, NEVER, Pool};
 use crate::argo::application::project_name;
 use crate::argo::config::Config;
@@ -65,21 +67,29 @@ impl Rights {
                 version,
                 locked,
             } => {
-                let wanted = self.chart(repository, name, locked.as_ref().unwrap_or(version))?;
+                let wanted = self.chart(repository, name, version, locked.as_ref())?;
                 return pulled(self.pool.enter(wanted, NEVER)).await;
             }
             Remote::Repository { url, .. } => {
+                check_repository(url)?;
                 match self.own.iter().find(|own| source::is_same_server(own, url)) {
                     Some(own) => self.keyring.keys(own, &self.project).git()?,
                     None => self.keyring.no_keys(url).git()?,
                 }
             }
-            Remote::File { .. } | Remote::Capabilities => Credentials::default(),
+            Remote::File { url } => check_file(url).map(|()| Credentials::default())?,
+            Remote::Capabilities => Credentials::default(),
         };
         Ok(remotes::fetch(&self.pool.0.git, remote, credentials).await)
     }
 
-    fn chart(&self, repository: &str, name: &str, version: &str) -> Result<Wanted, String> {
+    fn chart(
+        &self,
+        repository: &str,
+        name: &str,
+        version: &str,
+        locked: Option<&Locked>,
+    ) -> Result<Wanted, String> {
         let url = match (repository.strip_prefix('@')).or(repository.strip_prefix("alias:")) {
             Some(alias) => self
                 .keyring
@@ -91,6 +101,10 @@ impl Rights {
                 })?,
             None => repository,
         };
+        check_repository(url)?;
+        if let Some(locked) = locked {
+            check_lock(locked, [repository, url], version)?;
+        }
         let project = AppProjectSpec {
             source_repos: self.permitted.clone(),
             ..AppProjectSpec::default()
@@ -103,9 +117,30 @@ impl Rights {
         Ok(Wanted::Chart {
             repository: keys.charts()?.passing_credentials(self.passes_credentials),
             name: name.to_owned(),
-            version: version.to_owned(),
+            version: locked.map_or(version, |it| &it.version).to_owned(),
         })
     }
+}
+
+/// `spellings` are the repository as the chart names it, and its URL.
+fn check_lock(locked: &Locked, spellings: [&str; 2], range: &str) -> Result<(), String> {
+    let bare = |url: &str| {
+        url.trim_start_matches("oci://")
+            .trim_end_matches('/')
+            .to_owned()
+    };
+    let version = &locked.version;
+    let allowed = (if range.is_empty() { "*" } else { range }).parse::<Range>();
+    let both = allowed.ok().zip(version.parse::<Version>().ok());
+    let is_in_range = version == range || both.is_some_and(|(range, it)| range.matches(&it));
+    let stale = match () {
+        () if !spellings.map(bare).contains(&bare(&locked.repository)) => {
+            "names another repository".to_owned()
+        }
+        () if !is_in_range => format!("has the version '{version}', which is not in '{range}'"),
+        () => return Ok(()),
+    };
+    Err(format!("the lock file {stale}; run helm dependency update"))
 }
 
 async fn pulled(lease: Lease) -> Result<Fetched, String> {
@@ -143,5 +178,39 @@ impl Tree for Leased {
 
     fn content_id(&self, path: &str) -> Result<Digest, Diagnostic> {
         self.tree.content_id(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_must_fit_its_dependency() {
+        const URL: &str = "https://c.example/a";
+        for (repository, version, range, want) in [
+            (URL, "2.1.0", "2.x", None),
+            ("https://c.example/a/", "v2.1.0", "", None),
+            ("@ours", "2.x", "2.x", None),
+            (URL, "2.1.0", "3.x", Some("not in '3.x'")),
+            (URL, "2.1.0", "2.1.1", Some("not in '2.1.1'")),
+            (URL, "", "2.x", Some("not in '2.x'")),
+            (
+                "https://c.example/b",
+                "2.1.0",
+                "2.x",
+                Some("another repository"),
+            ),
+        ] {
+            let locked = Locked {
+                repository: repository.into(),
+                version: version.into(),
+            };
+            match (check_lock(&locked, ["@ours", URL], range), want) {
+                (Ok(()), None) => {}
+                (Err(got), Some(want)) => assert!(got.contains(want), "{got}"),
+                (got, _) => panic!("{repository} {version} in {range}: {got:?}"),
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use engine::{Engine, SourceState};
 use futures::future::join_all;
+use render::{Fetched, Locked, Remote};
 use serde_json::{Value, json};
 use source::chart::Repository;
 use source::{Credentials, Git, GitOptions};
@@ -77,6 +78,31 @@ fn a_repository_gets_the_secret_that_fits_best() {
         let want = want.map_or(json!({}), |name| login("", name));
         let got = keyring.keys(url, project).git();
         assert_eq!(got, Ok(credentials(&want)), "{url} in {project}");
+    }
+}
+
+#[test]
+fn no_login_goes_with_a_url_whose_host_is_in_doubt() {
+    let template = |url: &str| {
+        (
+            "repo-creds",
+            json!({"url": url, "username": "u", "password": "p"}),
+        )
+    };
+    let keyring = keyring(&[template("https://g.example"), template("g.example")]);
+    for url in [
+        r"https://g.example.other.example\@g.example/a",
+        "https://g.example.other.example#@g.example/a",
+        "https://g.example.other.example?@g.example/a",
+        "g.example:x@other.example/a",
+    ] {
+        let keys = keyring.keys(url, "");
+        for error in [keys.git().err(), keys.charts().err(), keys.registry().err()] {
+            assert!(
+                error.is_some_and(|it| it.contains("may lead elsewhere")),
+                "{url}"
+            );
+        }
     }
 }
 
@@ -206,6 +232,49 @@ async fn revision(lease: &Lease) -> String {
         SourceState::Unavailable(why) => why.clone(),
         SourceState::Fetching => unreachable!(),
     }
+}
+
+#[tokio::test]
+async fn a_misleading_url_or_a_stale_lock_is_refused_before_any_fetch() {
+    let (bench, charts, config) = (Bench::new(), ChartRepository::start(), Config::default());
+    let url = format!("{}/a/../b", charts.url());
+    let source = serde_json::from_value(json!({"repoURL": url})).unwrap();
+    let error = bench.pool.lease(&source, "", &config).err().unwrap();
+    assert!(error.contains("'..'"), "{error}");
+
+    let chart = |repository: &str, locked: Option<Locked>| Remote::Chart {
+        repository: repository.into(),
+        name: "a".into(),
+        version: "2.x".into(),
+        locked,
+    };
+    let stale = Locked {
+        repository: charts.url().to_string(),
+        version: "1.0.0".into(),
+    };
+    let supplier = (bench.pool).supplier(&Default::default(), &Default::default(), &config);
+    for (remote, want) in [
+        (chart(&url, None), "'..'"),
+        (Remote::File { url: url.clone() }, "'..'"),
+        (
+            Remote::Repository {
+                url: url.clone(),
+                reference: None,
+            },
+            "'..'",
+        ),
+        (
+            chart(&stale.repository, Some(stale.clone())),
+            "run helm dependency update",
+        ),
+    ] {
+        let fetched = (supplier.fetch)(remote).await;
+        assert!(
+            matches!(fetched, Fetched::Failed(why) if why.contains(want)),
+            "{want}"
+        );
+    }
+    assert_eq!(charts.index_downloads(), 0);
 }
 
 #[tokio::test]

@@ -8,10 +8,10 @@ use manifest::tree::{self, Entry};
 use manifest::{Diagnostic, Location, Tree};
 use serde_json::Value;
 
-use crate::Remote;
 use crate::helm::ChartFiles;
 use crate::remotes::Answers;
 use crate::scan::child;
+use crate::{Locked, Remote};
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_DEPTH: usize = 64;
@@ -110,7 +110,7 @@ pub(super) fn complete(
             continue;
         }
         let pin = locked.get(index).filter(|pin| pin["name"] == *name);
-        if pin.is_none() && !locked.is_empty() {
+        if pin.is_none() && files.has(lock) {
             return Err(
                 Diagnostic::new(format!("the lock file lacks the dependency '{name}'"))
                     .at(at(lock))
@@ -135,7 +135,10 @@ pub(super) fn complete(
             ))
         } else {
             let remote = Remote::Chart {
-                locked: pin.map(|pin| text(&pin["version"])),
+                locked: pin.map(|pin| Locked {
+                    repository: text(&pin["repository"]),
+                    version: text(&pin["version"]),
+                }),
                 name: name.clone(),
                 repository,
                 version,

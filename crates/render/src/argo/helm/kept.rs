@@ -62,9 +62,9 @@ impl Kept {
         self.current.push(output);
     }
 
-    /// What to store, unless the store has all of it that fits.
+    /// What to store, unless the store begins with all of it that fits. The order says what goes next.
     pub fn changed(self, warnings: &mut Vec<Diagnostic>) -> Option<Vec<u8>> {
-        let is_stored = |all: &[Output]| all.iter().all(|it| self.stored.contains(it));
+        let is_stored = |all: &[Output]| self.stored.starts_with(all);
         if is_stored(&self.current) {
             return None;
         }

@@ -53,7 +53,10 @@ pub(super) fn prepare(site: &Site, templater: &Templater) -> Result<Job, Diagnos
     let chart = chart::complete(&site.tree, &site.directory, site.inputs.remotes.as_deref())?;
     let options = options(
         &[
-            ("name-template", or(&helm.release_name, &application.name)),
+            (
+                "name-template",
+                literal(or(&helm.release_name, &application.name))?,
+            ),
             ("namespace", or(&helm.namespace, &application.namespace)),
         ],
         &[
@@ -67,6 +70,17 @@ pub(super) fn prepare(site: &Site, templater: &Templater) -> Result<Job, Diagnos
         api_versions: &helm.api_versions,
     };
     templater.job(chart, &values::compose(site)?, options, target)
+}
+
+/// Helm runs the name as a template, which could read its environment or differ each time.
+fn literal(release_name: &str) -> Result<&str, Diagnostic> {
+    match release_name.contains("{{") {
+        true => Err(
+            Diagnostic::new(format!("the release's name '{release_name}' is a template"))
+                .hint("write the name itself in releaseName"),
+        ),
+        false => Ok(release_name),
+    }
 }
 
 fn or<'a>(given: &'a str, default: &'a str) -> &'a str {
@@ -113,7 +127,7 @@ impl kustomize::Helm for Inflater {
             &[
                 (
                     "name-template",
-                    or(template.release_name, template.name_template),
+                    literal(or(template.release_name, template.name_template))?,
                 ),
                 ("namespace", template.namespace),
             ],

@@ -15,7 +15,7 @@ use crate::world::corpus;
 fn comparable(manifest: &str) -> BTreeMap<String, Value> {
     let documents = load_json_leniently(manifest.as_bytes(), "manifest").unwrap();
     let mut objects = BTreeMap::new();
-    for manifest::Object { mut value, .. } in render::helm::flatten(documents) {
+    for manifest::Object { mut value, .. } in render::helm::flatten(documents).unwrap() {
         let metadata = value["metadata"].as_object_mut().unwrap();
         if let Some(Value::Object(labels)) = metadata.get_mut("labels") {
             labels.retain(|key, _| !key.starts_with("helm.toolkit.fluxcd.io/"));

@@ -202,6 +202,41 @@ async fn a_release_keeps_to_its_project_its_windows_and_its_retries() {
 }
 
 #[tokio::test]
+async fn no_list_takes_a_release_past_its_project() {
+    let helm = Helm::start("argo-release-lists").await;
+    let spec = json!({
+        "sourceRepos": ["*"],
+        "destinations": [{"server": "*", "namespace": "*"}, {"server": "*", "namespace": "!kube-*"}],
+        "namespaceResourceBlacklist": [{"group": "", "kind": "ServiceAccount"}],
+    });
+    let project = object("AppProject", "team", json!({"spec": spec}));
+    helm.kube.apply("test", &project).await;
+    helm.kube.apply("test", &config_map("seen", "1")).await;
+    let want = async |inner: Value| {
+        let wrap = |inner: Value, name| with(config_map(name, "1"), json!({"items": [inner]}));
+        let objects = [wrap(wrap(inner, "inner"), "outer")];
+        follow(
+            &helm,
+            "web",
+            rendering(&helm, &objects, json!({"project": "team"})),
+        )
+        .await
+    };
+    want(object("ServiceAccount", "robot", json!({}))).await;
+    ended(&helm, "web", "Failed", "robot is not permitted").await;
+
+    let everywhere = r#"in {{ range (lookup "v1" "ConfigMap" "" "").items }}{{ .metadata.namespace }},{{ end }}"#;
+    want(config_map("a", everywhere)).await;
+    synced(&helm, "web", "1.0.0").await;
+    let found = helm.data("a").await["key"].to_string();
+    assert!(
+        found.contains("argo-release-lists,") && !found.contains("kube-system"),
+        "{found}"
+    );
+    assert_eq!(helm.kube.names("ConfigMap").await, ["a", "seen"]);
+}
+
+#[tokio::test]
 async fn becoming_a_release_and_ceasing_to_be_one_deletes_nothing() {
     let world = World::start("argo-release-switch").await;
     let only = |name: &str, condition: &str| {
