@@ -29,6 +29,9 @@ const KEPT_FINALIZERS: [&str; 3] = [
     "hawser.dev/",
 ];
 
+/// What tells the items of a spec's lists apart.
+const ITEM_KEYS: [&str; 4] = ["name", "repoURL", "chart", "ref"];
+
 pub struct Changes {
     owner: Value,
     preserved: PreservedFields,
@@ -110,27 +113,30 @@ impl Changes {
             side(had, &live.owners, &live.spec),
             side(&metadata, &owners, &wanted.spec),
         ];
-        if sides[0] != sides[1] {
-            self.ignore(name, &mut sides);
+        if sides[0] == sides[1] {
+            return Ok(Map::new());
         }
-        let mut patch = match difference(&sides[0], &sides[1]) {
-            Some(Value::Object(patch)) => patch,
-            _ => Map::new(),
-        };
-        // A list is replaced whole, and these two have other writers.
-        let has_list =
-            |it: &&mut Value| it["finalizers"].is_array() || it["ownerReferences"].is_array();
-        if let Some(metadata) = patch.get_mut("metadata").filter(has_list) {
-            metadata["resourceVersion"] = live.version.as_str().into();
+        let id = ObjectId::new(GroupKind::new(GROUP, "Application"), "", name);
+        let mut whole = sides[1].clone();
+        for pointer in self.ignored.pointers(&id, &sides[0], &sides[0]) {
+            let path = Vec::from_iter(pointer.split('/').skip(1).map(unescape));
+            restore(&mut whole, &sides[0], &path);
         }
-        Ok(patch)
+        self.ignore(&id, &mut sides);
+        let mut patch = difference(&sides[0], &sides[1]).unwrap_or(json!({}));
+        // A list is replaced whole, and these have other writers.
+        let metadata = &patch["metadata"];
+        let is_shared = metadata["finalizers"].is_array() || metadata["ownerReferences"].is_array();
+        if complete_lists(&mut patch, &whole) || is_shared {
+            patch["metadata"]["resourceVersion"] = live.version.as_str().into();
+        }
+        Ok(patch.as_object().cloned().unwrap_or_default())
     }
 
-    fn ignore(&self, name: &str, sides: &mut [Value; 2]) {
-        let id = ObjectId::new(GroupKind::new(GROUP, "Application"), "", name);
+    fn ignore(&self, id: &ObjectId, sides: &mut [Value; 2]) {
         for _ in 0..2 {
             let [side, other] = sides;
-            let mut pointers = self.ignored.pointers(&id, side, side);
+            let mut pointers = self.ignored.pointers(id, side, side);
             // Of two items of a list, the later must go first.
             pointers.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
             for pointer in pointers {
@@ -144,7 +150,6 @@ impl Changes {
 /// Gives `other` the mappings that led to the field, so that no patch takes it away with them.
 fn remove(side: &mut Value, other: &mut Value, pointer: &str) -> Option<()> {
     side.pointer(pointer)?;
-    let unescape = |name: &str| name.replace("~1", "/").replace("~0", "~");
     let (parent, last) = pointer.rsplit_once('/')?;
     match side.pointer_mut(parent)? {
         Value::Array(items) => drop(items.remove(last.parse().ok()?)),
@@ -156,6 +161,58 @@ fn remove(side: &mut Value, other: &mut Value, pointer: &str) -> Option<()> {
         other = other.as_object_mut()?.entry(name).or_insert(json!({}));
     }
     Some(())
+}
+
+fn unescape(name: &str) -> String {
+    name.replace("~1", "/").replace("~0", "~")
+}
+
+/// Copies an ignored field from the live side. An item of a list may have moved in the template.
+fn restore(into: &mut Value, live: &Value, path: &[String]) -> Option<()> {
+    let Some((step, rest)) = path.split_first() else {
+        into.clone_from(live);
+        return Some(());
+    };
+    match into {
+        Value::Object(fields) => {
+            let live = live.get(step)?;
+            let empty = if live.is_array() {
+                json!([])
+            } else {
+                json!({})
+            };
+            restore(fields.entry(step).or_insert(empty), live, rest)
+        }
+        Value::Array(items) => {
+            let index: usize = step.parse().ok()?;
+            let live = live.get(index)?;
+            let keys = ITEM_KEYS
+                .iter()
+                .filter(|key| rest.first().is_none_or(|it| it != *key));
+            let is_same = |at: &usize| keys.clone().all(|key| items[*at][key] == live[key]);
+            let places = (index < items.len()).then_some(index).into_iter();
+            match places.chain(0..items.len()).find(is_same) {
+                Some(at) if at == index || live.is_object() => restore(&mut items[at], live, rest),
+                _ => rest.is_empty().then(|| items.push(live.clone())),
+            }
+        }
+        _ => None,
+    }
+}
+
+/// Gives the patch's lists their ignored fields back, and returns whether they had any.
+fn complete_lists(patch: &mut Value, whole: &Value) -> bool {
+    match patch {
+        Value::Array(_) => std::mem::replace(patch, whole.clone()) != *whole,
+        Value::Object(fields) => {
+            let mut had_any = false;
+            for (key, field) in fields {
+                had_any |= complete_lists(field, &whole[key]);
+            }
+            had_any
+        }
+        _ => false,
+    }
 }
 
 fn difference(from: &Value, to: &Value) -> Option<Value> {
@@ -192,7 +249,14 @@ mod tests {
         let mut config = Config::default();
         let key = "applicationsetcontroller.global.preserved.labels";
         config.parameters.insert(key.to_owned(), "a, b".to_owned());
+        let other = json!({"repoURL": "other", "targetRevision": "8"});
         for (case, set, edit, want) in [
+            (
+                "a list that changes keeps what is ignored, and the template fills the rest",
+                ignoring(json!({"jqPathExpressions": [".spec.sources[].targetRevision"]})),
+                json!({"spec": {"sources": [other, other, source("9")]}}),
+                json!({"spec": {"sources": [source("9"), source("2")]}, "metadata": {"resourceVersion": "7"}}),
+            ),
             (
                 "preserved for all sets",
                 json!({}),

@@ -142,9 +142,17 @@ pub fn check(spec: &ApplicationSetSpec) -> Result<(), String> {
 }
 
 /// Each source's repository, chart and target, with the revision that it has come to.
-fn revisions(member: &Member) -> impl Iterator<Item = ([&str; 3], &String)> {
+fn revisions(member: &Member) -> impl Iterator<Item = ([&str; 4], &String)> {
     let sources = member.spec.all_sources().iter();
-    (sources.map(|it| [&*it.repo_url, &it.chart, &it.target_revision])).zip(&member.revisions)
+    (sources.map(|it| {
+        [
+            &*it.repo_url,
+            &it.chart,
+            &it.tag_prefix,
+            &it.target_revision,
+        ]
+    }))
+    .zip(&member.revisions)
 }
 
 fn observe(
@@ -332,5 +340,30 @@ mod tests {
             (&*entries[1].step, step_under_way(&entries)),
             ("-1", Some(1))
         );
+    }
+
+    #[test]
+    fn a_step_does_not_wait_for_the_commit_of_other_tags() {
+        let step = |stage| json!({"matchExpressions": [{"key": "stage", "operator": "In", "values": [stage]}]});
+        let steps: Vec<_> = from_value(json!([step("api"), step("web")])).unwrap();
+        let (mut wanted, mut members) = (Vec::<Template>::new(), ByName::new());
+        for (name, sync) in [("api", "Synced"), ("web", "OutOfSync")] {
+            let source = json!({"repoURL": "u", "targetRevision": "1.*", "tagPrefix": name});
+            let metadata = json!({"name": name, "labels": {"stage": name}});
+            let template: Template =
+                from_value(json!({"metadata": metadata, "spec": {"source": source}})).unwrap();
+            let member = Member {
+                spec: template.spec.clone(),
+                revisions: vec![format!("commit of {name}")],
+                sync: sync.to_owned(),
+                health: HEALTHY.to_owned(),
+                is_current: true,
+                ..Member::default()
+            };
+            members.insert(name.to_owned(), Arc::new(member));
+            wanted.push(template);
+        }
+        let entries = Steps(&steps).advance(&wanted, &members, &HashSet::new(), &[], "now");
+        assert_eq!(entries[1].status, PENDING);
     }
 }

@@ -54,7 +54,9 @@ impl Worker {
             };
             match members.get(&name) {
                 None => missing.push(wanted),
-                Some(member) if member.is_leaving || !policy.updates => {}
+                Some(member) if member.is_leaving => {}
+                // A rollout may still ask it to sync, since nothing else would.
+                Some(_) if !policy.updates => drop(patches.insert(name, Map::new())),
                 Some(member) => {
                     drop(patches.insert(name, changes.update(&wanted, member).unwrap_or_default()))
                 }

@@ -81,10 +81,11 @@ impl Worker {
         }
         let (mut object, finalizers) = (member.head(), &member.metadata.finalizers);
         // Its objects are out of reach with their cluster, and it would wait for them for ever.
-        if finalizers.iter().any(|it| it == RESOURCES_FINALIZER)
+        let cascades = |it: &String| it.starts_with(RESOURCES_FINALIZER);
+        if finalizers.iter().any(cascades)
             && clusters::find(&self.config, &member.spec.destination).is_err()
         {
-            let others = Vec::from_iter(finalizers.iter().filter(|it| *it != RESOURCES_FINALIZER));
+            let others = Vec::from_iter(finalizers.iter().filter(|it| !cascades(it)));
             let metadata = json!({"finalizers": others, "resourceVersion": member.version});
             object = self.update(name, json!({"metadata": metadata})).await?;
         }

@@ -1,5 +1,7 @@
 //! ApplicationSets. What each generator gives is tested in tables, beside its code.
 
+use std::collections::HashSet;
+
 use api::annotations::ALLOW_EMPTY;
 use api::argo::names::{LOCAL_SERVER, RESOURCES_FINALIZER, SECRET_TYPE, SET_REFRESH};
 use engine::health::{items, text};
@@ -39,6 +41,13 @@ async fn refreshed(world: &World, name: &str) -> Value {
     world.kube.patch("test", &set, request).await;
     let is_done = |it: &Value| it["metadata"]["annotations"][SET_REFRESH].is_null();
     world.until(&set, is_done).await
+}
+
+/// In order, and each once: a delete is sent again if a status write came between.
+fn deletes(world: &World) -> Vec<String> {
+    let (mut deletes, mut seen) = (world.deletes(), HashSet::new());
+    deletes.retain(|it| seen.insert(it.clone()));
+    deletes
 }
 
 async fn until_error(world: &World, name: &str, part: &str) -> Value {
@@ -107,7 +116,7 @@ async fn argo_1_a_generator_that_fails_or_gives_nothing_deletes_nothing() {
     refreshed(&world, "apps").await;
     until_delivered(&world, "apps", &names[..9]).await;
     assert_eq!(
-        world.deletes(),
+        deletes(&world),
         ["delete applications/app-9", "delete configmaps/app-9"]
     );
     assert_eq!(world.kube.names("ConfigMap").await, names[..9]);
@@ -144,7 +153,10 @@ async fn a_set_follows_its_inputs_undoes_edits_and_can_leave_its_objects_behind(
         "preservedFields": {"labels": ["own"]},
         "template": {
             "metadata": {"name": "{{.name}}-{{.path.basename}}", "labels": {"team": "{{lower .team.name}}"}},
-            "spec": {"source": {"path": "{{.path.path}}", "kustomize": {"namePrefix": "{{.name}}-"}}},
+            "spec": {
+                "source": {"path": "{{.path.path}}", "kustomize": {"namePrefix": "{{.name}}-"}},
+                "destination": {"server": "", "name": "{{.name}}"},
+            },
         },
     });
     let fleet = set(&world, "fleet", spec);
@@ -214,6 +226,23 @@ async fn a_set_follows_its_inputs_undoes_edits_and_can_leave_its_objects_behind(
 
     world.kube.apply("test", &cluster("south", "dev")).await;
     until_delivered(&world, "fleet", &["north-web"]).await;
+
+    // Its objects cannot be reached without the cluster's Secret.
+    let cascading = json!({"spec": {"template": {"metadata": {"finalizers": [format!("{RESOURCES_FINALIZER}/background")]}}}});
+    world
+        .kube
+        .apply("test", &with(fleet.clone(), cascading))
+        .await;
+    world.kube.apply("test", &cluster("south", "prod")).await;
+    let cascades = |it: &Value| it["metadata"]["finalizers"].is_array();
+    world.until("Application/south-web", cascades).await;
+    world.kube.delete("Secret/south").await;
+    world.gone("Application/south-web").await;
+    world.kube.apply("test", &fleet).await;
+    world
+        .until("Application/north-web", |it| !cascades(it))
+        .await;
+
     world.kube.delete("ApplicationSet/fleet").await;
     world.gone("Application/north-web").await;
     assert_eq!(world.kube.names("ConfigMap").await, both);
@@ -246,6 +275,7 @@ async fn a_rolling_sync_stops_at_an_unhealthy_step_and_is_deleted_in_reverse() {
     let elements = names.map(|name| json!({"name": name, "stage": name.split('-').next()}));
     let spec = json!({
         "generators": [{"list": {"elements": elements}}],
+        "syncPolicy": {"applicationsSync": "create-delete"},
         "strategy": {"type": "RollingSync", "deletionOrder": "Reverse", "rollingSync": {"steps": [step("dev"), step("prod")]}},
         "template": {
             "metadata": {"name": "{{name}}", "labels": {"stage": "{{stage}}"}},
@@ -277,7 +307,7 @@ async fn a_rolling_sync_stops_at_an_unhealthy_step_and_is_deleted_in_reverse() {
 
     world.kube.delete("ApplicationSet/web").await;
     world.gone("ApplicationSet/web").await;
-    let deletes = world.deletes();
+    let deletes = deletes(&world);
     assert_eq!(deletes.len(), 6, "{deletes:?}");
     assert_eq!(
         deletes[4..],
