@@ -173,6 +173,18 @@ impl ApplicationLedger {
             &before
         };
         let mut patch = json!({"metadata": {}, "status": merge_patch(base, &next)});
+        // Argo CD's own clients clear it as they give an order. Within one operation only what
+        // differs is sent, which leaves a request to terminate alone.
+        if state
+            .operation
+            .as_ref()
+            .is_some_and(|it| self.is_new_or_ended(it))
+        {
+            fill_in(
+                &mut patch["status"]["operationState"],
+                &next["operationState"],
+            );
+        }
         if clears_order {
             patch["operation"] = Value::Null;
         }
@@ -195,6 +207,11 @@ impl ApplicationLedger {
             self.writer.announce(event).await;
         }
         Ok(())
+    }
+
+    fn is_new_or_ended(&self, operation: &Operation) -> bool {
+        let key = |it: &Operation| (it.trigger.clone(), it.started_at, it.progress);
+        self.operation.as_ref().map(key) != Some(key(operation))
     }
 
     /// `then` is what the write was made from. The watch may have seen newer requests since.
@@ -245,4 +262,12 @@ fn answered_order(facts: &Facts, state: &State) -> Option<Digest> {
     let (id, digest) = facts.order.filter(|_| facts.order_cleared_at.is_none())?;
     let is_running = (state.operation.as_ref()).is_some_and(|it| status::runs_order(it, id));
     (state.last_order == Some(id) && !is_running).then_some(digest)
+}
+
+/// Adds the fields that stay the same to a merge patch.
+fn fill_in(patch: &mut Value, whole: &Value) {
+    match whole.as_object().filter(|_| patch.is_object()) {
+        Some(fields) => (fields.iter()).for_each(|(key, value)| fill_in(&mut patch[key], value)),
+        None => patch.clone_from(whole),
+    }
 }

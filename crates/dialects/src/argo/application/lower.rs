@@ -21,7 +21,7 @@ use super::treatment::Handling;
 use super::{Shared, release, status};
 use crate::argo::config::Config;
 use crate::argo::project::{self, Limits, Project};
-use crate::argo::sources::Lease;
+use crate::argo::sources::{Lease, check_repository};
 use crate::argo::{clusters, health, ignore, windows, work};
 use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD, read_spec, unsupported};
 use crate::units::bare;
@@ -377,6 +377,9 @@ impl Lowering<'_> {
         spec: &ApplicationSpec,
         project: &AppProjectSpec,
     ) -> Result<(Work, Vec<Lease>), Stall> {
+        for source in spec.all_sources() {
+            check_repository(&source.repo_url).map_err(invalid)?;
+        }
         let mut urls = spec.all_sources().iter().map(|it| &it.repo_url);
         if let Some(url) = urls.find(|url| !project::permits_source(project, url)) {
             let (url, name) = (source::redact(url), project_name(&spec.project));

@@ -135,7 +135,10 @@ impl Served {
         if *facts.essence != *essence {
             (facts.essence, asked.is_changed) = (essence.into(), true);
         }
-        let spec = Digest::of(object["spec"].to_string());
+        let spec = Digest::of(format!(
+            "{}{}",
+            object["spec"], metadata["deletionTimestamp"]
+        ));
         if std::mem::replace(&mut self.spec, spec) != spec {
             facts.generation = self.generation;
         }

@@ -313,8 +313,16 @@ impl Pass<'_> {
         };
         match syncs.last_attempt().filter(permits) {
             Some(last) => {
-                let (mut doomed, owed) = (run::prunable(last, syncing, found).0, last.owed());
-                doomed.retain(|id| owed.contains(id));
+                let (doomed, owed) = (run::prunable(last, syncing, found).0, last.owed());
+                // The later waves wait for those that are on their way out.
+                let is_going = |id| {
+                    self.objects
+                        .live(id)
+                        .seen()
+                        .is_some_and(|it| it.terminating)
+                };
+                let doomed = doomed.iter().filter(|id| owed.contains(id) || is_going(id));
+                let doomed = doomed.cloned().collect();
                 self.prune_these(doomed, render).await
             }
             None => {

@@ -144,8 +144,9 @@ pub async fn waits_for(world: &World, name: &str, text: &str) -> Value {
     .await
 }
 
+/// As Argo CD's own command gives it.
 pub async fn order(world: &World, name: &str, sync: Value) {
-    let patch = json!({"operation": {"sync": sync, "initiatedBy": {"username": "test"}}});
+    let patch = json!({"operation": {"sync": sync, "initiatedBy": {"username": "test"}}, "status": {"operationState": null}});
     world
         .kube
         .patch("test", &format!("Application/{name}"), patch)
