@@ -33,8 +33,9 @@ const NUDGE: Duration = Duration::from_secs(4);
 const ARGO_GRACE: Duration = Duration::from_secs(25);
 /// How long hawser may be still while it differs.
 const HAWSER_GRACE: Duration = Duration::from_secs(6);
-/// The same while an object is being deleted. The garbage collector takes up new kinds every 30 s.
-const COLLECTOR_GRACE: Duration = Duration::from_secs(45);
+/// The same while hawser is starting, or an object is being deleted. The garbage collector takes up
+/// new kinds every 30 s.
+const LONG_GRACE: Duration = Duration::from_secs(45);
 
 pub struct Clusters {
     pub home: ControlPlane,
@@ -384,8 +385,9 @@ impl<'a> Play<'a> {
             });
             // Looking twice gives a change that should not happen the time to show.
             let is_still = look.snapshot == last;
-            let grace = match look.snapshot.values().any(|it| it["terminating"] == true) {
-                true => COLLECTOR_GRACE,
+            let is_slow = |it: &Value| it["terminating"] == true || it["reconciled"] == false;
+            let grace = match look.snapshot.values().any(is_slow) {
+                true => LONG_GRACE,
                 false => HAWSER_GRACE,
             };
             let overdue = is_still && since.elapsed() > grace || started.elapsed() > DEADLINE / 2;
