@@ -16,9 +16,12 @@ fn matches_stars(pattern: &str, text: &str) -> bool {
         return pattern == text;
     };
     let (between, last) = after.rsplit_once('*').unwrap_or(("", after));
-    let inner = text.strip_prefix(first).and_then(|it| it.strip_suffix(last));
+    let inner = text
+        .strip_prefix(first)
+        .and_then(|it| it.strip_suffix(last));
     let mut parts = between.split('*');
-    let found = inner.and_then(|it| parts.try_fold(it, |rest, part| Some(rest.split_once(part)?.1)));
+    let found =
+        inner.and_then(|it| parts.try_fold(it, |rest, part| Some(rest.split_once(part)?.1)));
     found.is_some()
 }
 

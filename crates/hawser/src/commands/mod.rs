@@ -91,7 +91,7 @@ impl Cli {
             Command::Suspend(args) => block_on(suspend::run(args)),
             Command::Resume(args) => block_on(resume::run(args)),
             Command::Abandon(args) => block_on(abandon::run(args)),
- Command::Plans(args) => block_on(plans::run(args)),
+            Command::Plans(args) => block_on(plans::run(args)),
             Command::Approve(args) => block_on(approve::run(args)),
             Command::Kustomize(args) => kustomize::run(args),
             Command::Crds(args) => crds::run(args),
