@@ -253,15 +253,17 @@ impl Books {
     }
 
     /// A ready unit that stays ready has nothing to say that should get in the way of an apply.
+    /// Nor has one that only compares, between two operations.
     pub fn news_can_wait(&self) -> bool {
         let (Some(new), Some(old)) = (&self.report, &self.saved_report) else {
             return false;
         };
-        new.outcome.is_ready()
-            && (&new.outcome, &new.request, new.generation)
-                == (&old.outcome, &old.request, old.generation)
-            && new.sync.as_ref().map(|it| &it.operation)
-                == old.sync.as_ref().map(|it| &it.operation)
+        let is_minor = match (&new.sync, &old.sync) {
+            (Some(new), Some(old)) => new.operation == old.operation,
+            _ => new.outcome.is_ready() && new.outcome == old.outcome,
+        };
+        is_minor
+            && (&new.request, new.generation) == (&old.request, old.generation)
             && self.changes.is_empty()
             && self.is_inventory_saved()
             && self
