@@ -271,6 +271,15 @@ impl Books {
                 .is_some_and(|since| since.elapsed() < LONGEST_DELAY)
     }
 
+    /// When to store news that only rewords a wait for health, as each step of a rollout does.
+    pub fn rewording_due(&self) -> Option<Instant> {
+        let (new, old) = (self.report.as_ref()?, self.saved_report.as_ref()?);
+        let waits = |report: &Report| matches!(report.outcome, Outcome::AwaitingHealth(_));
+        let is_alike = (&new.revision, &new.notices) == (&old.revision, &old.notices);
+        let since = (self.unsaved_since).filter(|_| waits(new) && waits(old) && is_alike)?;
+        Some(since + LONGEST_DELAY)
+    }
+
     pub async fn save(&mut self) -> Result<(), SaveError> {
         let Some(report) = self.report.clone().filter(|_| self.has_news()) else {
             return Ok(());

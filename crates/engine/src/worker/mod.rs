@@ -36,7 +36,7 @@ pub use tally::Tally;
 use terraform::Terraforming;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::engine::{Life, Shared};
 use crate::helm::DriftMode;
@@ -239,8 +239,9 @@ impl Worker {
         let shared = self.shared.clone();
         let mut _turn = None;
         if self.books.news_can_wait() {
+            let due = self.books.rewording_due();
             let quiet = async {
-                sleep(LAZY_SAVE_DELAY).await;
+                sleep_until(due.unwrap_or(Instant::now() + LAZY_SAVE_DELAY)).await;
                 let _ = timeout(LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
                 shared.lazy_saves.acquire().await
             };
