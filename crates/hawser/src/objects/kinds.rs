@@ -54,7 +54,10 @@ impl Kind {
                     by_crossplane: false,
                 })
             });
-            kinds.filter(|kind| kind.role().is_some()).collect()
+            let mut kinds: Vec<Kind> = kinds.filter(|kind| kind.role().is_some()).collect();
+            // A bare name means the first kind that has it, which scripts rely on.
+            kinds.sort_by_key(|kind| &*kind.id.group == api::argo::names::GROUP);
+            kinds
         });
         &OURS
     }

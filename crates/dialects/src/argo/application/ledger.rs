@@ -6,7 +6,7 @@ use std::sync::Arc;
 use api::argo::names::{REFRESH, RESOURCES_FINALIZER};
 use engine::cluster::Api;
 use engine::health::text;
-use engine::sync::{Operation, State};
+use engine::sync::{Operation, State, Trigger};
 use engine::{Change, Ledger, Outcome, Report, SaveError};
 use futures::future::BoxFuture;
 use manifest::{Digest, ObjectId};
@@ -31,6 +31,8 @@ pub struct Facts {
     /// Argo's namespace.
     pub home: Arc<str>,
     pub has_other_sources: bool,
+    /// An operation that nobody ordered is running.
+    pub is_automating: bool,
     /// The id and the digest of `operation`.
     pub order: Option<(i64, Digest)>,
     /// The resource's version once we had removed it. Any later one is a new order.
@@ -145,6 +147,11 @@ impl ApplicationLedger {
         }
         let (facts, before) = (self.facts.lock().clone(), self.status());
         let state = report.sync.as_deref().cloned().unwrap_or_default();
+        // Before the write, whose echo makes the watch look at a waiting order again.
+        if let Some(operation) = &state.operation {
+            let is_ordered = matches!(operation.trigger, Trigger::Order { .. });
+            self.facts.lock().is_automating = operation.is_running() && !is_ordered;
+        }
         let answered = answered_order(&facts, &state);
         // What we have last seen must be the order itself, or the write may remove its successor.
         if answered.is_some_and(|digest| digest != self.order) {

@@ -38,7 +38,7 @@ pub struct Served {
 }
 
 /// All of the resource that a unit is made from.
-fn essence(object: &Value) -> Value {
+fn essence(object: &Value, operation: &Value) -> Value {
     let mut annotations = object["metadata"]["annotations"].clone();
     if let Some(all) = annotations.as_object_mut() {
         all.retain(|key, _| key != REFRESH && !key.starts_with("kubectl.kubernetes.io/"));
@@ -57,7 +57,7 @@ fn essence(object: &Value) -> Value {
         "apiVersion": api::argo::names::API_VERSION,
         "metadata": metadata,
         "spec": object["spec"],
-        "operation": object["operation"],
+        "operation": operation,
         "terminates": object["status"]["operationState"]["phase"] == "Terminating",
     })
 }
@@ -77,6 +77,9 @@ impl Served {
             ready_order: None,
             request: None,
         };
+        let state = &object["status"]["operationState"];
+        served.facts.lock().is_automating =
+            state["phase"] == "Running" && state["operation"] != object["operation"];
         let asked = served.take_note(shared, object);
         let stored = status::stored(object, served.generation);
         let operation = stored.operation.as_deref();
@@ -131,7 +134,17 @@ impl Served {
             self.project = project.to_owned();
             shared.departures.notify_one();
         }
-        let (essence, mut facts) = (essence(object).to_string(), self.facts.lock());
+        let mut facts = self.facts.lock();
+        // Its options and sources would become those of the operation under way.
+        let waits = object["operation"]["sync"]["dryRun"] == true
+            && facts.is_automating
+            && facts.order.is_none();
+        let operation = if waits {
+            &Value::Null
+        } else {
+            &object["operation"]
+        };
+        let essence = essence(object, operation).to_string();
         if *facts.essence != *essence {
             (facts.essence, asked.is_changed) = (essence.into(), true);
         }
@@ -143,7 +156,7 @@ impl Served {
             facts.generation = self.generation;
         }
 
-        let order = Some(&object["operation"]).filter(|it| !it.is_null());
+        let order = Some(operation).filter(|it| !it.is_null());
         let order = order.map(|it| Digest::of(it.to_string()));
         let was_cleared = facts.order_cleared_at.is_some_and(|then| version > then);
         if was_cleared || order != facts.order.map(|(_, digest)| digest) {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use manifest::ObjectId;
+use manifest::{Digest, ObjectId};
 
 use crate::cluster::Resource;
 use crate::desired::{Desired, Hook};
@@ -24,8 +24,8 @@ use crate::worker::rendering::Render;
 #[derive(Default)]
 pub struct Leftovers {
     pub doomed: Vec<ObjectId>,
-    /// Still running, and left to finish before any hook begins.
-    pub draining: Vec<ObjectId>,
+    /// Left to finish before any hook begins, each for as long as the render has its digest.
+    pub draining: Vec<(ObjectId, Option<Digest>)>,
 }
 
 pub struct Occasion<'a> {
@@ -176,17 +176,20 @@ impl Pass<'_> {
         shortfall: &mut Shortfall,
     ) -> Result<(), Hindrance> {
         let Leftovers { doomed, draining } = &mut *occasion.leftovers;
-        let drained = draining.extract_if(.., |id| self.result_of(id).0 != Progress::Running);
-        doomed.extend(drained.filter(|id| self.is_spent(id)));
-        self.discard(occasion.leftovers, occasion.hearing).await;
-        let Leftovers { doomed, draining } = &mut *occasion.leftovers;
-        if let Some(old) = draining.first() {
-            return Err(Hindrance::Passing(format!(
-                "{old} is still running for the last sync"
-            )));
+        let mut old = draining.iter().map(|(id, _)| id);
+        if let Some(old) = old.find(|id| self.result_of(id).0 == Progress::Running) {
+            let why = format!("{old} is still running for the last sync");
+            return Err(Hindrance::Passing(why));
         }
+        doomed.extend(
+            draining
+                .drain(..)
+                .map(|(id, _)| id)
+                .filter(|id| self.is_spent(id)),
+        );
+        self.discard(occasion.leftovers, occasion.hearing).await;
         self.locate_hook(hook, id).await?;
-        if doomed.contains(id) {
+        if occasion.leftovers.doomed.contains(id) {
             return Err(Hindrance::Passing(
                 "its last run has yet to be deleted".to_owned(),
             ));

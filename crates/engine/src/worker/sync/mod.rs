@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use hooks::Leftovers;
 use jiff::Timestamp;
-use manifest::ObjectId;
+use manifest::{Digest, ObjectId};
 use run::Run;
 use survey::Care;
 pub use survey::Outline;
@@ -277,21 +277,29 @@ impl Pass<'_> {
                 return;
             }
         };
+        let may_finish = |then: Option<Digest>| {
+            may_drain && then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == then))
+        };
+        let Leftovers { doomed, draining } = &mut syncs.leftovers;
+        let overdue = draining.extract_if(.., |(_, then)| !may_finish(*then));
+        doomed.extend(overdue.map(|(id, _)| id));
+        let mut spent = Vec::new();
         for hook in syncs.operation.iter_mut().flat_map(|it| &mut it.hooks) {
+            let then = (syncs.run.as_ref()).and_then(|run| run.hook_digests.get(&hook.id).copied());
             if hook.progress != Progress::Running {
-                (syncs.leftovers.doomed).extend(self.is_spent(&hook.id).then(|| hook.id.clone()));
-                continue;
-            }
-            let then = (syncs.run.as_ref()).and_then(|run| run.hook_digests.get(&hook.id));
-            let is_unchanged =
-                then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == *then));
+                spent.extend(self.is_spent(&hook.id).then(|| hook.id.clone()));
             // It may be a migration, which an unrelated commit must not cut short.
-            if may_drain && is_unchanged && hook.phase == HookPhase::PreSync {
-                syncs.leftovers.draining.push(hook.id.clone());
+            } else if hook.phase == HookPhase::PreSync && may_finish(then) {
+                draining.push((hook.id.clone(), then));
             } else {
-                syncs.leftovers.doomed.push(hook.id.clone());
+                doomed.push(hook.id.clone());
                 (hook.progress, hook.message) = (Progress::Failed, "Terminated".to_owned());
             }
+        }
+        // A migration may need them, as a Job needs its account.
+        match draining.is_empty() {
+            true => doomed.extend(spent),
+            false => draining.extend(spent.into_iter().map(|id| (id, None))),
         }
         syncs.end(Progress::Failed, message);
         self.memory.barrier_since = None;

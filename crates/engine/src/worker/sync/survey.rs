@@ -122,7 +122,7 @@ impl Pass<'_> {
             return Break(self.fail_for_now(Phase::Apply, message));
         }
         objects.extend(self.left_over(render).await?);
-        let has_applied = syncs.operation.as_ref().is_some_and(|last| {
+        let has_applied = syncs.last_attempt().is_some_and(|last| {
             last.subject == syncing.subject && last.progress == Progress::Succeeded
         });
         self.delivery = Some(self.objects.delivery(&render.objects));

@@ -12,6 +12,7 @@ pub struct Request {
     pub group: String,
     pub resource: String,
     pub name: String,
+    met_conflict: bool,
 }
 
 impl Request {
@@ -59,11 +60,21 @@ pub fn requests(cluster: &ControlPlane, user: &str) -> Vec<Request> {
             group: text(&entry["objectRef"]["apiGroup"]),
             resource: text(&entry["objectRef"]["resource"]),
             name: text(&entry["objectRef"]["name"]),
+            met_conflict: entry["responseStatus"]["code"] == 409,
         })
     };
-    String::from_utf8_lossy(&log)
-        .lines()
-        .filter(|line| line.contains(&marker))
-        .filter_map(request)
-        .collect()
+    let log = String::from_utf8_lossy(&log);
+    let lines = log.lines().filter(|line| line.contains(&marker));
+    let mut all: Vec<Request> = Vec::new();
+    for request in lines.filter_map(request) {
+        // A delete is sent again if the object's status moved meanwhile. That is one deletion.
+        let first_try = all.iter_mut().rev().find(|it| {
+            it.met_conflict && it.verb == "delete" && it.to_string() == request.to_string()
+        });
+        match first_try {
+            Some(first) => first.met_conflict = request.met_conflict,
+            None => all.push(request),
+        }
+    }
+    all
 }

@@ -166,6 +166,12 @@ async fn why_goes_through_applications_to_a_pod_and_a_suspension_holds_a_commit_
     world
         .until("Pod/", |pods| pods.to_string().contains("ImagePullBackOff"))
         .await;
+    let tells_of_pods = |db: &Value| {
+        db["status"]["resources"]
+            .to_string()
+            .contains("0 of 1 pods")
+    };
+    app_where(&world, "db", tells_of_pods).await;
     for (name, relation) in [("root", "object"), ("shop", "dependency")] {
         let (code, why) = world.run(&format!("why {name}"));
         assert_eq!(code, 1, "{why}");

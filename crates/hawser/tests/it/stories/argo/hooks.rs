@@ -239,3 +239,32 @@ async fn a_fix_supersedes_a_sync_with_all_its_hooks_and_lets_a_migration_finish(
     world.gone("Application/shop").await;
     assert_eq!(world.kube.names("Job").await, NONE);
 }
+
+#[tokio::test]
+async fn a_stuck_migration_outlasts_a_dry_run_and_another_commit_but_not_its_fix() {
+    let world = World::start("argo-drain").await;
+    let once = |object| marked(object, "hook-delete-policy", "HookSucceeded");
+    let settings = once(marked(config_map("settings", "1"), "hook", "PreSync"));
+    let stuck = simulating(hook("migrate", "PreSync"), "hang");
+    world.put("shop/pre.yaml", &[settings.clone(), stuck]);
+    let first = world
+        .put("shop/a.yaml", &[config_map("a", "1")])
+        .repo
+        .commit("First");
+    follow(&world, "shop", json!({})).await;
+    waits_for(&world, "shop", "migrate").await;
+    order(&world, "shop", json!({"dryRun": true, "revision": first})).await;
+    refresh(&world, "shop").await;
+    world.put("shop/a.yaml", &[config_map("a", "2")]);
+    push_to(&world, &["shop"]).await;
+    waits_for(&world, "shop", "still running for the last sync").await;
+    assert_eq!(world.deletes(), NONE);
+
+    world.put("shop/pre.yaml", &[settings, hook("migrate", "PreSync")]);
+    let app = synced(&world, "shop", &push_to(&world, &["shop"]).await).await;
+    assert_eq!(
+        app["status"]["operationState"]["operation"]["sync"]["dryRun"],
+        true
+    );
+    assert_eq!(world.kube.get("ConfigMap/a").await["data"]["key"], "2");
+}
