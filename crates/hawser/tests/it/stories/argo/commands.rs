@@ -263,7 +263,7 @@ async fn why_goes_through_applications_to_a_pod_and_a_suspension_holds_a_commit_
 }
 
 #[tokio::test]
-async fn order6_a_deletion_whose_cluster_is_gone_names_it_and_ends_by_one_command() {
+async fn order_6_a_deletion_whose_cluster_is_gone_names_it_and_ends_by_one_command() {
     let world = World::start("abandoned").await;
     let there = register(&world, "edge", super::second_cluster()).await;
     let hook = marked(job("farewell", "app:1"), "hook", "PreDelete");

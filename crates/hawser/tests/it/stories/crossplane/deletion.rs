@@ -82,7 +82,7 @@ async fn packages_go_before_definitions_and_those_before_claims_and_deletion_in_
 }
 
 #[tokio::test]
-async fn xp3_a_provider_or_an_xrd_with_live_resources_is_held_and_goes_after_them() {
+async fn xp_3_a_provider_or_an_xrd_with_live_resources_is_held_and_goes_after_them() {
     let world = World::start("roots").await;
     let crossplane = Crossplane::install(world.cluster).await;
     for site in Site::both(&world) {

@@ -6,7 +6,7 @@ use crate::stories::argo;
 use crate::stories::prelude::*;
 
 #[tokio::test]
-async fn xp2_what_depends_on_a_provider_and_its_resources_waits_for_both_conditions_of_each() {
+async fn xp_2_what_depends_on_a_provider_and_its_resources_waits_for_both_conditions_of_each() {
     let world = World::start("too-soon").await;
     let crossplane = Crossplane::install(world.cluster).await;
     for site in Site::both(&world) {
@@ -71,7 +71,7 @@ async fn xp2_what_depends_on_a_provider_and_its_resources_waits_for_both_conditi
 }
 
 #[tokio::test]
-async fn xp1_a_composite_with_its_claim_s_marks_is_shown_under_it_and_never_pruned() {
+async fn xp_1_a_composite_with_its_claim_s_marks_is_shown_under_it_and_never_pruned() {
     let world = World::start("composed").await;
     let crossplane = Crossplane::install(world.cluster).await;
     for site in Site::both(&world) {
