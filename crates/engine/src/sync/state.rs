@@ -130,6 +130,10 @@ impl Operation {
         !self.is_dry_run && self.progress != Progress::Refused
     }
 
+    pub fn is_ordered(&self) -> bool {
+        matches!(self.trigger, Trigger::Order { .. })
+    }
+
     pub fn is_running(&self) -> bool {
         self.progress == Progress::Running
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use api::argo::names::{REFRESH, RESOURCES_FINALIZER};
 use engine::cluster::Api;
 use engine::health::text;
-use engine::sync::{Operation, State, Trigger};
+use engine::sync::{Operation, State};
 use engine::{Change, Ledger, Outcome, Report, SaveError};
 use futures::future::BoxFuture;
 use manifest::{Digest, ObjectId};
@@ -149,8 +149,7 @@ impl ApplicationLedger {
         let state = report.sync.as_deref().cloned().unwrap_or_default();
         // Before the write, whose echo makes the watch look at a waiting order again.
         if let Some(operation) = &state.operation {
-            let is_ordered = matches!(operation.trigger, Trigger::Order { .. });
-            self.facts.lock().is_automating = operation.is_running() && !is_ordered;
+            self.facts.lock().is_automating = operation.is_running() && !operation.is_ordered();
         }
         let answered = answered_order(&facts, &state);
         // What we have last seen must be the order itself, or the write may remove its successor.

@@ -4,7 +4,6 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use manifest::{GroupKind, ObjectId};
 
-use super::operation::is_ordered;
 use super::start::Run;
 use crate::guard::Doomed;
 use crate::helm::Action;
@@ -62,7 +61,7 @@ impl Pass<'_> {
         let Some(operation) = self.operation() else {
             return Break(Outcome::Pending);
         };
-        let (is_ordered, started_at) = (is_ordered(operation), operation.started_at);
+        let (is_ordered, started_at) = (operation.is_ordered(), operation.started_at);
         let prunes = match is_ordered {
             true => operation.prunes,
             false => syncing.automation.as_ref().is_some_and(|it| it.prunes),

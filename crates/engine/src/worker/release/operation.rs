@@ -10,7 +10,7 @@ use super::wish::Wish;
 use crate::helm::State as Ending;
 use crate::report::{Outcome, Phase};
 use crate::sync::trigger::{self, Verdict};
-use crate::sync::{Comparison, Operation, Progress, Standing, State, Syncing, Trigger};
+use crate::sync::{Comparison, Operation, Progress, Standing, State, Syncing};
 use crate::worker::pass::{Flow, Pass};
 use crate::worker::sync::{Syncs, outcome_at_rest};
 
@@ -22,10 +22,6 @@ pub struct Operating {
     wish: Option<Arc<Wish>>,
     /// An install or upgrade has ended, and the record says how.
     pub has_run: bool,
-}
-
-pub fn is_ordered(operation: &Operation) -> bool {
-    matches!(operation.trigger, Trigger::Order { .. })
 }
 
 impl Pass<'_> {
@@ -50,7 +46,7 @@ impl Pass<'_> {
         let Some(syncing) = &self.unit.syncing else {
             return false;
         };
-        let is_called_off = self.operation().is_some_and(|it| match is_ordered(it) {
+        let is_called_off = self.operation().is_some_and(|it| match it.is_ordered() {
             true => syncing.order.is_none(),
             false => syncing.automation.is_none(),
         });
@@ -120,7 +116,7 @@ impl Pass<'_> {
         if note.state == Ending::Succeeded {
             return syncs.end(Progress::Succeeded, note.message.clone());
         }
-        let retry = match is_ordered(operation) {
+        let retry = match operation.is_ordered() {
             true => syncing.order.as_ref().map(|order| &order.retry),
             false => syncing.automation.as_ref().map(|it| &it.retry),
         };
@@ -286,7 +282,7 @@ fn end_if_overtaken(state: &Releasing, syncs: &mut Syncs, syncing: &Syncing, wis
 /// A run that has begun always ends, since Helm cannot stop halfway.
 fn pass_closure(operation: &Operation, syncing: &Syncing) -> Flow {
     match &syncing.closure {
-        Some(closure) if !(closure.admits_orders && is_ordered(operation)) => {
+        Some(closure) if !(closure.admits_orders && operation.is_ordered()) => {
             Break(Outcome::OutOfSync(format!(
                 "Sync operation blocked by sync window: {}",
                 closure.reason

@@ -314,8 +314,8 @@ impl Pass<'_> {
         found: &Comparison,
     ) -> Flow {
         let permits = |last: &&Operation| {
-            let is_withdrawn = !matches!(last.trigger, Trigger::Order { .. })
-                && !syncing.automation.as_ref().is_some_and(|it| it.prunes);
+            let is_withdrawn =
+                !last.is_ordered() && !syncing.automation.as_ref().is_some_and(|it| it.prunes);
             (last.prunes && last.progress == Progress::Succeeded && !is_withdrawn)
                 && trigger::is_about(last, &found.revision, &found.subject)
         };
@@ -373,7 +373,6 @@ impl Pass<'_> {
             Outcome::Failed(Phase::Render, _) | Outcome::Stalled { .. }
         );
         let (has_failed, mut remaining) = (matches!(outcome, Outcome::Failed(..)), None);
-        let is_ordered = |it: &Operation| matches!(it.trigger, Trigger::Order { .. });
         if let Some(order) = syncs.new_order(syncing) {
             if is_broken || has_failed {
                 syncs.begin_ordered(order, syncing, self.revision.clone().unwrap_or_default());
@@ -381,7 +380,7 @@ impl Pass<'_> {
             }
         } else if syncs.running().is_some() && syncing.terminates {
             syncs.end(Progress::Failed, "Operation terminated".to_owned());
-        } else if syncs.running().is_some_and(is_ordered) && (is_broken || has_failed) {
+        } else if syncs.running().is_some_and(Operation::is_ordered) && (is_broken || has_failed) {
             let since = *syncs.failing_since.get_or_insert_with(Instant::now);
             remaining = (syncing.patience.checked_sub(since.elapsed())).filter(|_| !is_broken);
             if remaining.is_none() {

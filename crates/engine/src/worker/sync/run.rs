@@ -12,7 +12,7 @@ use crate::guard::Hearing;
 use crate::plan::{Action, ActionKind, Decision};
 use crate::report::{Outcome, Phase, summarize};
 use crate::sync::{
-    Comparison, Effect, HookPhase, Operation, Progress, Retention, Standing, Syncing, Trigger,
+    Comparison, Effect, HookPhase, Operation, Progress, Retention, Standing, Syncing,
 };
 use crate::worker::apply::Shortfall;
 use crate::worker::objects::Need;
@@ -131,7 +131,7 @@ impl Pass<'_> {
         let (Some(operation), Some(outline)) = (&mut syncs.operation, &syncs.outline) else {
             return Continue(());
         };
-        let is_ordered = matches!(operation.trigger, Trigger::Order { .. });
+        let is_ordered = operation.is_ordered();
         if let Some(closure) = &syncing.closure
             && !(is_ordered && closure.admits_orders
                 || closure.admits_overrun && syncs.run.is_some())
@@ -336,7 +336,7 @@ impl Pass<'_> {
             return Err(Stop::Wait(outcome));
         };
         let since = *waves.run.failing_since.get_or_insert_with(Instant::now);
-        let is_ordered = matches!(waves.operation.trigger, Trigger::Order { .. });
+        let is_ordered = waves.operation.is_ordered();
         let remaining = syncing.patience.checked_sub(since.elapsed());
         if is_refused || is_ordered && remaining.is_none() {
             return Err(Stop::Fail(message.clone()));
