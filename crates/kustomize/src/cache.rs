@@ -46,8 +46,8 @@ impl ParseCache {
 
 impl Generations {
     fn insert(&mut self, key: Key, documents: Arc<Documents>) {
-        // Nodes take about three times the text that they point into.
-        let bytes = 256 + 4 * documents.bytes;
+        // The nodes, and the text that they point into.
+        let bytes = 256 + documents.bytes * 3 / 2;
         if bytes > CAPACITY / 2 {
             return;
         }

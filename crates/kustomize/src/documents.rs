@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use manifest::yaml::{self, Error, Node, Scalars, Text};
+use manifest::size::{self, VALUE_BYTES};
+use manifest::yaml::{self, Error, Node, Scalars, Text, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reading {
@@ -14,7 +15,7 @@ pub enum Reading {
 
 pub struct Documents {
     pub nodes: Vec<Node>,
-    /// The length of the text plus what its aliases add.
+    /// The size of the nodes, or the length of the text if that is more.
     pub bytes: usize,
 }
 
@@ -22,19 +23,19 @@ impl Documents {
     /// `line` is where the text starts in its file.
     pub fn parse(bytes: &[u8], line: u32, reading: Reading) -> Result<Self, Error> {
         let text = yaml::decode(bytes)?;
-        let mut alias_bytes = 0;
+        let mut usage = Usage::default();
         let nodes = match reading {
-            Reading::Objects => objects(&text, line, &mut alias_bytes)?,
+            Reading::Objects => objects(&text, line, &mut usage)?,
             Reading::Settings => Vec::from_iter(yaml::first_document(
                 &text,
                 line,
                 Scalars::Kubectl,
-                &mut alias_bytes,
+                &mut usage,
             )?),
         };
         Ok(Self {
             nodes,
-            bytes: text.len() + alias_bytes,
+            bytes: text.len().max(usage.size),
         })
     }
 
@@ -43,11 +44,11 @@ impl Documents {
     }
 }
 
-fn objects(text: &Text, line: u32, alias_bytes: &mut usize) -> Result<Vec<Node>, Error> {
+fn objects(text: &Text, line: u32, usage: &mut Usage) -> Result<Vec<Node>, Error> {
     let parts = split(text, line)?;
     let mut pending = VecDeque::with_capacity(parts.len());
     for (part, line) in &parts {
-        match yaml::first_document(part, *line, Scalars::Kustomize, alias_bytes)? {
+        match yaml::first_document(part, *line, Scalars::Kustomize, usage)? {
             Some(document) if parts.len() == 1 => pending.extend(unwrap_list(document)),
             document => pending.extend(document),
         }
@@ -87,6 +88,7 @@ fn split(text: &Text, mut line: u32) -> Result<Vec<(Text, u32)>, Error> {
             continue;
         };
         parts.push((text.substr(start..=at), line));
+        size::check_file(parts.len() * VALUE_BYTES, line)?;
         line += memchr::memchr_iter(b'\n', &bytes[start..=at]).count() as u32;
         start = at + length + 2;
         let trailer = text[at + 4..start].trim();

@@ -11,7 +11,7 @@ mod edit;
 mod fields;
 mod finish;
 mod generate;
-mod go_json;
+
 mod history;
 mod id;
 mod limits;
@@ -31,6 +31,7 @@ use std::ops::Range;
 
 pub use cache::ParseCache;
 pub use generate::helm::{ChartSource, Helm, Template};
+use manifest::size::Tally;
 use manifest::{Diagnostic, Object, Tree, yaml};
 pub use options::{Decrypter, EditCommands, LoadRestrictor, Options, Purpose, Reorder, RootEdit};
 pub use remote::{Remote, is_repository_url};
@@ -58,9 +59,13 @@ pub struct Printed {
 /// Builds `directory`, a path from the root of the tree or the URL of a remote base.
 pub fn build(tree: &dyn Tree, directory: &str, options: &Options) -> Result<Built> {
     let (resources, warnings) = accumulate::run(tree, directory, options)?;
+    // Until here, objects share the values that a transformer gave to all of them.
+    let mut tally = Tally::default();
     let objects = resources.into_iter().map(|resource| {
+        let value = yaml::built_json(&resource.node).map_err(|error| resource.explain(error))?;
+        tally.add(&value).map_err(|error| resource.blame(error))?;
         Ok(Object {
-            value: yaml::built_json(&resource.node).map_err(|error| resource.explain(error))?,
+            value,
             origin: resource.origin,
         })
     });

@@ -1,6 +1,7 @@
 //! Stops a small input from growing without bound.
 
 use manifest::Diagnostic;
+use manifest::size::VALUE_BYTES;
 use manifest::yaml::{MAX_DEPTH, Node};
 
 use crate::Result;
@@ -10,7 +11,6 @@ const MAX_DIRECTORIES: usize = 20_000;
 const MAX_OBJECTS: usize = 200_000;
 const MAX_LOADED_BYTES: usize = 512 << 20;
 const MAX_COPIED_BYTES: usize = 64 << 20;
-const NODE_BYTES: usize = 32;
 
 /// What one build has used. A base counts each time that it is named.
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Budget {
     /// Accounts for putting `node` inside `depth` collections.
     pub fn copy(&mut self, node: &Node, depth: usize) -> Result<()> {
         check_depth(depth)?;
-        self.copy_text(NODE_BYTES + node.text().len())?;
+        self.copy_text(VALUE_BYTES + node.text().len())?;
         for (key, value) in node.entries() {
             self.copy_text(key.text.len())?;
             self.copy(value, depth + 1)?;

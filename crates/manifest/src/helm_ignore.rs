@@ -3,9 +3,7 @@
 //! The first rule that excludes a path decides. A rule with `!` brings nothing back: it excludes
 //! everything that it does not match.
 
-use std::ops::RangeInclusive;
-use std::str::Chars;
-
+use crate::glob::Glob;
 use crate::yaml::Error;
 
 /// Helm never takes the hidden files among the templates.
@@ -19,14 +17,7 @@ struct Rule {
     only_directories: bool,
     /// It has a `/`, and so is not about the last name alone.
     whole_path: bool,
-    glob: Vec<Token>,
-}
-
-enum Token {
-    Star,
-    Any,
-    Literal(char),
-    Class(bool, Vec<RangeInclusive<char>>),
+    glob: Glob,
 }
 
 impl Rules {
@@ -53,7 +44,7 @@ impl Rules {
         let name = path.rsplit('/').next().unwrap_or(path);
         self.0.iter().any(|rule| {
             let fits = (is_directory || !rule.only_directories)
-                && matches(&rule.glob, if rule.whole_path { path } else { name });
+                && rule.glob.matches(if rule.whole_path { path } else { name });
             fits != rule.negated
         })
     }
@@ -63,75 +54,11 @@ impl Rule {
     fn parse(line: &str) -> Option<Self> {
         let text = line.strip_prefix('!').unwrap_or(line);
         let path = text.strip_suffix('/').unwrap_or(text);
-        let mut chars = path.strip_prefix('/').unwrap_or(path).chars();
-        let mut glob = Vec::new();
-        while let Some(next) = chars.next() {
-            glob.push(match next {
-                '*' => Token::Star,
-                '?' => Token::Any,
-                '[' => class(&mut chars)?,
-                '\\' => Token::Literal(chars.next()?),
-                literal => Token::Literal(literal),
-            });
-        }
         Some(Self {
             negated: line.starts_with('!'),
             only_directories: text.ends_with('/'),
             whole_path: path.contains('/'),
-            glob,
+            glob: Glob::parse(path.strip_prefix('/').unwrap_or(path), Some('/'))?,
         })
-    }
-}
-
-fn class(chars: &mut Chars) -> Option<Token> {
-    let skip = |chars: &mut Chars, c| chars.as_str().starts_with(c) && chars.next().is_some();
-    let member = |chars: &mut Chars| match chars.next()? {
-        '-' | ']' => None,
-        '\\' => chars.next(),
-        other => Some(other),
-    };
-    let (negated, mut ranges) = (skip(chars, '^'), Vec::new());
-    while ranges.is_empty() || !skip(chars, ']') {
-        let low = member(chars)?;
-        let high = if skip(chars, '-') {
-            member(chars)?
-        } else {
-            low
-        };
-        ranges.push(low..=high);
-    }
-    Some(Token::Class(negated, ranges))
-}
-
-/// Follows all ways to match at once, so that no pattern takes exponential time.
-fn matches(glob: &[Token], text: &str) -> bool {
-    let text: Vec<char> = text.chars().collect();
-    let mut reached = vec![false; text.len() + 1];
-    reached[0] = true;
-    for token in glob {
-        // Whether the position before was reached: after a star by itself, else before the token.
-        let mut from = reached[0];
-        reached[0] &= matches!(token, Token::Star);
-        for (c, here) in text.iter().zip(&mut reached[1..]) {
-            let steps = from && token.takes(*c);
-            (from, *here) = match token {
-                Token::Star => (*here || steps, *here || steps),
-                _ => (*here, steps),
-            };
-        }
-        if !reached.contains(&true) {
-            return false;
-        }
-    }
-    reached[text.len()]
-}
-
-impl Token {
-    fn takes(&self, c: char) -> bool {
-        match self {
-            Self::Star | Self::Any => c != '/',
-            Self::Literal(literal) => c == *literal,
-            Self::Class(negated, ranges) => ranges.iter().any(|r| r.contains(&c)) != *negated,
-        }
     }
 }

@@ -2,9 +2,13 @@
 
 mod diagnostic;
 mod digest;
+pub mod glob;
+pub mod go_json;
 pub mod helm_ignore;
 mod id;
 mod object;
+pub mod size;
+pub mod text;
 pub mod tree;
 pub mod values;
 pub mod yaml;

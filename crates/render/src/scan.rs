@@ -1,7 +1,7 @@
 //! Finds what to build in a directory that has no kustomization file.
 
 use kustomize::FILE_NAMES;
-use manifest::tree::{self, Entry};
+use manifest::tree::{self, Entry, below};
 use manifest::{Diagnostic, Location, Tree};
 
 pub(crate) const MAX_DEPTH: usize = 100;
@@ -32,7 +32,7 @@ pub(crate) fn scan(tree: &dyn Tree, directory: &str) -> Result<Scan, Diagnostic>
 pub(crate) fn has_kustomization(tree: &dyn Tree, directory: &str) -> Result<bool, Diagnostic> {
     for name in FILE_NAMES {
         if tree
-            .entry(&child(directory, name))?
+            .entry(&below(directory, name))?
             .is_some_and(|entry| entry != Entry::Directory)
         {
             return Ok(true);
@@ -61,7 +61,7 @@ impl Walk<'_> {
         }
         for (name, entry) in listing {
             let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
-            let path = child(directory, &name);
+            let path = below(directory, &name);
             match entry {
                 Entry::Directory if has_kustomization(self.tree, &path)? => self.take(&path),
                 Entry::Directory => self.visit(&path, depth + 1)?,
@@ -81,12 +81,5 @@ impl Walk<'_> {
     fn take(&mut self, path: &str) {
         let relative = path[self.root.len()..].trim_start_matches('/');
         self.found.resources.push(format!("./{relative}"));
-    }
-}
-
-pub(crate) fn child(directory: &str, name: &str) -> String {
-    match directory {
-        "" => name.to_owned(),
-        _ => format!("{directory}/{name}"),
     }
 }

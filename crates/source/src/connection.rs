@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response, Url};
 
-use crate::credentials::{Fields, invalid, text};
+use crate::credentials::{Fields, invalid, lines};
 use crate::limits::Size;
 use crate::transport::{client_builder, describe};
 use crate::url::is_loopback;
@@ -36,7 +36,7 @@ impl Connection {
         mut self,
         secret: &BTreeMap<String, Vec<u8>>,
     ) -> Result<Self, SourceError> {
-        let either = |new, old| Ok::<_, SourceError>(text(secret, new)?.or(text(secret, old)?));
+        let either = |new, old| Ok::<_, SourceError>(lines(secret, new)?.or(lines(secret, old)?));
         let ca = either("ca.crt", "caFile")?;
         let pair = (
             either("tls.crt", "certFile")?,

@@ -46,7 +46,7 @@ impl Credentials {
 
     /// Reads the data of the Secret behind a GitRepository's `secretRef`.
     pub fn from_secret(secret: &Secret) -> Result<Self, SourceError> {
-        let client_certificate = match (text(secret, "tls.crt")?, text(secret, "tls.key")?) {
+        let client_certificate = match (lines(secret, "tls.crt")?, lines(secret, "tls.key")?) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
             _ => return Err(invalid("needs both 'tls.crt' and 'tls.key', or neither")),
@@ -56,10 +56,10 @@ impl Credentials {
             password: line(secret, "password")?,
             bearer_token: line(secret, "bearerToken")?,
             github_app: GitHubApp::from_secret(secret)?,
-            ca: text(secret, "ca.crt")?.or(text(secret, "caFile")?),
+            ca: lines(secret, "ca.crt")?.or(lines(secret, "caFile")?),
             client_certificate,
-            identity: text(secret, "identity")?,
-            known_hosts: text(secret, "known_hosts")?,
+            identity: lines(secret, "identity")?,
+            known_hosts: lines(secret, "known_hosts")?,
             ..Fields::default()
         };
         Ok(Self(Arc::new(fields)))
@@ -151,6 +151,16 @@ pub(crate) fn text(secret: &Secret, key: &str) -> Result<Option<String>, SourceE
             "has a '{key}' that is not UTF-8 text"
         ))),
     }
+}
+
+/// Keys, certificates or hosts. ssh refuses a key with blanks at the end of a line.
+pub(crate) fn lines(secret: &Secret, key: &str) -> Result<Option<String>, SourceError> {
+    let tidy = |text: String| {
+        text.lines()
+            .flat_map(|line| [line.trim_end(), "\n"])
+            .collect()
+    };
+    Ok(text(secret, key)?.map(tidy))
 }
 
 /// A value of one line. The line break that `echo` and editors add is not part of it.

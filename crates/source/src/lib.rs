@@ -17,6 +17,8 @@ mod git;
 mod limits;
 mod mirror;
 pub mod oci;
+#[doc(hidden)]
+pub mod parsers;
 mod poll;
 mod redirects;
 mod request;

@@ -138,7 +138,10 @@ impl Verification {
         ]);
         let mut imported = false;
         for ring in self.keys(false) {
-            let import = output(gpg.clone().arg("--import").stdin(ring.clone())).await?;
+            // An armored key is text, and gpg reads no byte order mark.
+            let ring = manifest::text::decode(ring)
+                .map_or_else(|_| ring.clone(), |text| text.as_bytes().to_vec());
+            let import = output(gpg.clone().arg("--import").stdin(ring)).await?;
             imported |= String::from_utf8_lossy(&import.stdout).contains("[GNUPG:] IMPORT_OK");
         }
         if !imported {
@@ -177,7 +180,7 @@ impl Verification {
     }
 
     async fn ssh_signer(&self, home: &Path, data: Vec<u8>) -> Result<String, SourceError> {
-        let files = self.keys(true).map(|file| String::from_utf8_lossy(file));
+        let files = self.keys(true).map(|file| manifest::text::lossy(file));
         let signers: String = files
             .flat_map(|file| Vec::from_iter(file.lines().filter_map(signer_line)))
             .collect();
@@ -204,7 +207,7 @@ impl Verification {
 }
 
 /// Turns a line of `authorized_keys` into one of `allowed_signers`.
-fn signer_line(line: &str) -> Option<String> {
+pub fn signer_line(line: &str) -> Option<String> {
     let line = line.trim_start_matches('\u{feff}').trim();
     let words: Vec<&str> = line.split_whitespace().collect();
     let is_key = |pair: &&[&str]| {

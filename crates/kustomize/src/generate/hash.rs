@@ -1,12 +1,13 @@
 //! The suffix that makes a generated object's name follow its content.
 
 use manifest::Digest;
+use manifest::go_json;
 use manifest::yaml::{self, Node};
 use serde_json::{Value, json};
 
 use crate::resource::Resource;
 use crate::resources::Resources;
-use crate::{Result, fail, go_json};
+use crate::{Result, fail};
 
 pub fn append_hashes(resources: &mut Resources) -> Result<()> {
     resources.edit_all(|resource| {

@@ -164,8 +164,9 @@ impl Build {
                 ))
             };
             let text = yaml::decode(&base()?).map_err(in_values)?;
-            let Some(file) = yaml::first_document(&text, 1, yaml::Scalars::Kustomize, &mut 0)
-                .map_err(in_values)?
+            let Some(file) =
+                yaml::first_document(&text, 1, yaml::Scalars::Kustomize, &mut Default::default())
+                    .map_err(in_values)?
             else {
                 return Err(
                     Diagnostic::new("the values file is empty").hint("set valuesMerge: replace")

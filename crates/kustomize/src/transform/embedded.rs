@@ -1,13 +1,15 @@
 //! JSON or YAML documents inside a string, which a replacement's path may lead into.
 
 use manifest::Diagnostic;
+use manifest::go_json;
 use manifest::yaml::{self, Node, Scalars};
 
-use crate::{Result, fail, go_json};
+use crate::{Result, fail};
 
 pub fn parse(text: &str) -> Result<Node> {
-    let parsed = yaml::decode(text.as_bytes())
-        .and_then(|text| yaml::first_document(&text, 1, Scalars::Kustomize, &mut 0));
+    let parsed = yaml::decode(text.as_bytes()).and_then(|text| {
+        yaml::first_document(&text, 1, Scalars::Kustomize, &mut Default::default())
+    });
     match parsed {
         Ok(Some(node)) => Ok(node),
         Ok(None) => fail("the path leads into an empty value"),

@@ -190,6 +190,9 @@ impl Build {
             && let Ok(text) = embedded::print(&document, &original)
             && let Some(place) = path::lookup_mut(&mut resource.node, &steps[..length], None)?
         {
+            // Printing spells out the aliases.
+            self.budget
+                .copy_text(text.len().saturating_sub(original.len()))?;
             return overwrite(place, &Node::string(text), "", 0, &mut resource.echoes);
         }
         match write(

@@ -233,10 +233,13 @@ fn expand(text: &Text, values: &mut BTreeMap<&str, Value>, budget: &mut Budget) 
     }
     let mut out = String::new();
     let mut rest = text.as_str();
+    // Or each of many `$(` that are never closed would search to the end.
+    let unclosed = text.len() - text.rfind(')').map_or(0, |at| at + 1);
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
         let Some((name, tail)) = after
             .strip_prefix('(')
+            .filter(|inner| inner.len() > unclosed)
             .and_then(|inner| inner.split_once(')'))
         else {
             out.push('$');

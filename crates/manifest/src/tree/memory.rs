@@ -30,12 +30,15 @@ impl MemoryTree {
         self.add(path, Entry::Symlink(target.to_owned()));
     }
 
-    fn add(&mut self, path: &str, entry: Entry) {
-        let (parent, name) = split(path);
-        let names = self.directories.entry(parent.to_owned()).or_default();
-        names.insert(name.to_owned(), entry);
-        if !parent.is_empty() {
-            self.add(parent, Entry::Directory);
+    fn add(&mut self, mut path: &str, mut entry: Entry) {
+        loop {
+            let (parent, name) = split(path);
+            let names = self.directories.entry(parent.to_owned()).or_default();
+            names.insert(name.to_owned(), entry);
+            if parent.is_empty() {
+                return;
+            }
+            (path, entry) = (parent, Entry::Directory);
         }
     }
 }

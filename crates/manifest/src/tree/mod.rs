@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use memory::MemoryTree;
 pub use mounted::Mounted;
-pub use path::{join, resolve};
+pub use path::{below, join, resolve};
 
 use crate::{Diagnostic, Digest};
 

@@ -5,6 +5,14 @@ use crate::Diagnostic;
 
 const MAX_SYMLINKS: usize = 40;
 
+/// Appends a name to a clean path.
+pub fn below(path: &str, name: &str) -> String {
+    match path {
+        "" => name.to_owned(),
+        path => format!("{path}/{name}"),
+    }
+}
+
 /// Appends `relative` to the clean path `base`, without looking at the tree. A leading `/` starts
 /// again at the root. `None` means that the path leaves the root.
 pub fn join(base: &str, relative: &str) -> Option<String> {

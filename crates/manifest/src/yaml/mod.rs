@@ -25,7 +25,9 @@ pub use emit::{inline_string, print, string_style};
 pub use encoding::decode;
 pub use json::{built_json, from_json, to_json, to_json_leniently};
 pub use node::{Map, Node, Scalar, Seq, Style, Tag};
-pub use parse::{Comment, MAX_ALIAS_BYTES, MAX_DEPTH, all_comments, documents, first_document};
+pub use parse::{
+    Comment, MAX_ALIAS_BYTES, MAX_DEPTH, Usage, all_comments, documents, first_document,
+};
 pub use reprint::reprint;
 pub use scalar::{Resolved, Scalars, format_float, resolve};
 use serde_json::Value;

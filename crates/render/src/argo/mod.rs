@@ -16,6 +16,7 @@ pub use glob::Glob;
 pub use helm::{Capabilities, ReleaseInput};
 pub use jsonnet::evaluate as evaluate_jsonnet;
 use kustomize::ParseCache;
+use manifest::size::Tally;
 use manifest::{Diagnostic, Object};
 pub use objects::repetition;
 pub use programs::{Failure, JSONNET_COMMAND, JSONNET_MEMORY, JSONNET_OUT_OF_MEMORY, Programs};
@@ -114,14 +115,15 @@ pub(crate) fn render(application: &Application, inputs: &Inputs, cache: &ParseCa
             let job = (site.tool == Tool::Helm).then(|| helm::prepare(site, &templater));
             prepared.push((site, job.transpose().map_err(|error| site.blame(error))?));
         }
-        let mut all = Vec::<Object>::new();
+        let (mut all, mut tally) = (Vec::<Object>::new(), Tally::default());
         for (site, job) in prepared {
             let made = match job {
-                Some(job) => templater.objects(&job),
+                Some(job) => templater.objects(&job, &mut tally),
                 None if site.tool == Tool::Kustomize => {
                     kustomization::build(site, cache, &templater, &mut warnings)
+                        .and_then(|built| tally.admit(built))
                 }
-                None => directory::read(site, &programs),
+                None => directory::read(site, &programs, &mut tally),
             };
             let made = made.and_then(objects::flatten);
             all.extend(made.map_err(|error| site.blame(error))?);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use api::argo::{Directory, Helm, Kustomize, Source};
-use manifest::tree::{self, Entry};
+use manifest::tree::{self, Entry, below};
 use manifest::yaml::load_json_leniently;
 use manifest::{Diagnostic, Digest, Location, Tree};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Application;
 use crate::read_set::Recorder;
-use crate::scan::{child, has_kustomization};
+use crate::scan::has_kustomization;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tool {
@@ -60,7 +60,7 @@ impl<'a> Repository<'a> {
     fn mounted(&self, path: &str) -> String {
         match path {
             "" => self.mount.clone(),
-            _ => child(&self.mount, path),
+            _ => below(&self.mount, path),
         }
     }
 
@@ -155,7 +155,7 @@ impl<'a> Site<'a> {
     }
 
     fn take_overrides(&mut self, name: &str) -> Result<(), Diagnostic> {
-        let path = child(&self.directory, name);
+        let path = below(&self.directory, name);
         let Some(content) = self.tree.file(&path)? else {
             return Ok(());
         };
@@ -187,7 +187,7 @@ impl<'a> Site<'a> {
         let is_open =
             source.helm.is_none() && source.kustomize.is_none() && source.directory.is_none();
         let has_chart = || {
-            let entry = self.tree.entry(&child(&self.directory, "Chart.yaml"))?;
+            let entry = self.tree.entry(&below(&self.directory, "Chart.yaml"))?;
             Ok::<_, Diagnostic>(entry.is_some_and(|entry| entry != Entry::Directory))
         };
         self.tool = if kustomize

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use flate2::read::GzDecoder;
+use manifest::size::Tally;
 use manifest::values::merge;
 use manifest::yaml::load_json_leniently;
 use manifest::{Diagnostic, Location, Object};
@@ -31,11 +32,12 @@ impl ChartFiles {
         if !self.0.keys().any(may_hold_some) {
             return Ok(Vec::new());
         }
-        let chart = Node::read(self, MAX_NESTING, &mut MAX_BYTES.clone())?;
+        let mut tally = Tally::default();
+        let chart = Node::read(self, MAX_NESTING, &mut MAX_BYTES.clone(), &mut tally)?;
         let mut all = chart.defaults.clone();
         merge(&mut all, values.tree());
         let mut found = Vec::new();
-        chart.collect(&all, &all["tags"], &mut found)?;
+        chart.collect(&all, &all["tags"], &mut found, &mut tally)?;
         found.retain(|object| object.value["kind"] == "CustomResourceDefinition");
         Ok(found)
     }
@@ -74,7 +76,9 @@ impl ChartFiles {
         let mut archive = tar::Archive::new(GzDecoder::new(archive).take(*budget));
         for entry in archive.entries()? {
             let mut entry = entry?;
-            let Some(left) = budget.checked_sub(entry.size().max(512)) else {
+            let Some(left) =
+                budget.checked_sub(entry.size().max(512).max(entry.path_bytes().len() as u64))
+            else {
                 return Ok(None);
             };
             *budget = left;
@@ -120,18 +124,26 @@ fn too_deep() -> Diagnostic {
 }
 
 impl Node {
-    fn read(mut files: ChartFiles, depth: usize, budget: &mut u64) -> Result<Self, Diagnostic> {
+    fn read(
+        mut files: ChartFiles,
+        depth: usize,
+        budget: &mut u64,
+        tally: &mut Tally,
+    ) -> Result<Self, Diagnostic> {
         let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
         let mut metadata = files.map(METADATA)?;
         merge(&mut metadata, &files.map("requirements.yaml")?);
+        tally.add(&metadata)?;
         let (mut defaults, mut subcharts) = (serde_json::json!({}), Vec::new());
         for subchart in files.take_subcharts(budget)? {
-            let subchart = Self::read(subchart, depth, budget)?;
+            let subchart = Self::read(subchart, depth, budget, tally)?;
             let listed = metadata["dependencies"].as_array().into_iter().flatten();
             let named = listed.filter(|entry| entry["name"] == subchart.metadata["name"]);
             let mut entries: Vec<Value> = named.cloned().collect();
             entries.extend(entries.is_empty().then_some(Value::Null));
             for entry in &entries {
+                // Aliases within aliases multiply.
+                tally.add(&subchart.defaults)?;
                 defaults[subchart.name_under(entry)] = subchart.defaults.clone();
             }
             subcharts.push((subchart, entries));
@@ -155,13 +167,14 @@ impl Node {
         values: &Value,
         tags: &Value,
         into: &mut Vec<Object>,
+        tally: &mut Tally,
     ) -> Result<(), Diagnostic> {
         for (path, content) in &self.files.0 {
             let is_manifest = [".yaml", ".yml", ".json"]
                 .iter()
                 .any(|end| path.to_lowercase().ends_with(end));
             if path.starts_with("crds/") && is_manifest {
-                into.extend(load_json_leniently(content, path)?);
+                into.extend(tally.admit(load_json_leniently(content, path)?)?);
             }
         }
         for (subchart, entries) in &self.subcharts {
@@ -170,7 +183,7 @@ impl Node {
                 if own.is_object() && values["global"].is_object() {
                     merge(&mut own["global"], &values["global"]);
                 }
-                subchart.collect(&own, tags, into)?;
+                subchart.collect(&own, tags, into, tally)?;
             }
         }
         Ok(())

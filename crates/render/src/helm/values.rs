@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use manifest::size::Tally;
 use manifest::values::merge;
 use manifest::yaml::{self, Node, Scalars};
 use manifest::{Diagnostic, Digest, ObjectId};
@@ -42,6 +43,7 @@ pub struct Values {
     integers: Vec<(Path, Value, bool)>,
     /// The sum of the indexes in target paths, each of which may grow a list to that length.
     indexes: usize,
+    read: Tally,
     /// The text that came from Secrets, to be masked in what Helm says.
     pub secrets: Vec<String>,
 }
@@ -94,6 +96,7 @@ impl Default for Values {
             tree: Map::new().into(),
             integers: Vec::new(),
             indexes: 0,
+            read: Tally::default(),
             secrets: Vec::new(),
         }
     }
@@ -106,6 +109,7 @@ impl Values {
             if !document.value.is_object() {
                 return Err(Diagnostic::new("the values are not a map").at(document.origin));
             }
+            self.read.add(&document.value)?;
             self.add_map(&document.value);
         }
         Ok(())
@@ -156,6 +160,7 @@ impl Values {
         let is_secret = from.id.kind.is("", "Secret");
         let Some(target) = &from.target_path else {
             let read = read_first(bytes, &from.key)?;
+            self.read.add(&read)?;
             if is_secret {
                 collect_text(&read, &mut self.secrets);
             }

@@ -227,14 +227,18 @@ fn recipient(field: &str, entry: &Value) -> String {
 }
 
 fn read_identities(name: &str, file: &[u8]) -> Result<Vec<Box<dyn Identity + Send>>, Diagnostic> {
-    let text = String::from_utf8_lossy(file);
-    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
+    let text = manifest::text::lossy(file);
+    let lines = text.lines().map(str::trim);
     let mut identities: Vec<Box<dyn Identity + Send>> = Vec::new();
     for (line, number) in lines.zip(1..) {
         if let Ok(identity) = line.parse::<x25519::Identity>() {
             identities.push(Box::new(identity));
         } else if let Ok(identity) = line.parse::<pq::Identity>() {
             identities.push(Box::new(identity));
+        } else if line.contains('\0') {
+            return Err(
+                Diagnostic::new(format!("'{name}' is not UTF-8 text")).hint("save it as UTF-8")
+            );
         } else if !line.is_empty() && !line.starts_with('#') {
             return Err(
                 Diagnostic::new(format!("line {number} of '{name}' is not an age key"))

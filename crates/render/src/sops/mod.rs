@@ -119,6 +119,14 @@ impl kustomize::Decrypter for Decrypter {
             Purpose::Patch => Format::by_name(path).unwrap_or(Format::Binary),
         };
         if !format.marks(content) {
+            let narrowed = || Vec::from_iter(content.iter().copied().filter(|byte| *byte != 0));
+            if content.contains(&0) && format.marks(&narrowed()) {
+                self.state().findings.warnings.push(
+                    Diagnostic::new("it is not decrypted, as it is not by Flux: it is UTF-16")
+                        .at(Location::new(path, 0))
+                        .hint("save the file as UTF-8"),
+                );
+            }
             return Ok(None);
         }
         let (mut state, at) = (self.state(), Location::new(path, 0));

@@ -51,7 +51,7 @@ impl Originals {
             false => Vec::from_iter(inputs.read(file).ok()),
         };
         for content in contents {
-            if formats::contains(&content, "ENC[") {
+            if manifest::text::lossy(&content).contains("ENC[") {
                 self.found.extend(originals_in(file, &content));
             }
         }

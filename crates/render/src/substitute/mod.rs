@@ -4,7 +4,7 @@
 //! file had are gone by then, so a value can change type. No message quotes a variable's value.
 
 mod expand;
-mod glob;
+
 mod operators;
 mod places;
 mod variables;
@@ -12,6 +12,7 @@ mod variables;
 use std::collections::BTreeSet;
 
 pub use expand::{Error, Expansion, MAX_BYTES, MAX_NESTING, Use, expand};
+use manifest::size::Tally;
 use manifest::yaml::{self, Scalars};
 use manifest::{Diagnostic, Object};
 use serde_json::Value;
@@ -32,6 +33,8 @@ pub(crate) struct Substituter<'a> {
     quoted: Option<QuotedPlaceholders>,
     secrets: BTreeSet<String>,
     spent: usize,
+    /// A short value can hold aliases.
+    made: Tally,
 }
 
 impl<'a> Substituter<'a> {
@@ -44,6 +47,7 @@ impl<'a> Substituter<'a> {
             quoted: None,
             secrets: BTreeSet::new(),
             spent: 0,
+            made: Tally::default(),
         }
     }
 
@@ -104,6 +108,7 @@ impl<'a> Substituter<'a> {
             warnings.push(self.unset(warning, name, object));
         }
         let value = self.parse(&expansion, object)?;
+        self.made.add(&value)?;
         self.warn_of_lost_quotes(&object.value, &value, warnings);
         object.value = value;
         Ok(())
@@ -148,8 +153,17 @@ impl<'a> Substituter<'a> {
         if !has_secret && object.value["kind"] != "Secret" {
             message = format!("{message}: {}", error.message);
         }
-        Err(Diagnostic::new(message).hint(
-            "a value is inserted with no quotes: if it holds ': ' or ' #', or starts with punctuation, make quotes part of the value",
+        let broken = list(
+            expansion
+                .uses
+                .iter()
+                .filter(|used| used.result.contains('\r')),
+        );
+        if !broken.is_empty() {
+            let hint = format!("{broken} holds a carriage return: store it without CRLF line ends");
+            return Err(Diagnostic::new(message).hint(hint));
+        }
+        Err(Diagnostic::new(message).hint("a value is inserted with no quotes: if it holds ': ' or ' #', or starts with punctuation, make quotes part of the value",
         ))
     }
 

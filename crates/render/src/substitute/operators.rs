@@ -2,7 +2,7 @@
 //!
 //! Lengths and offsets count bytes, and an operand that makes no sense leaves the value as it is.
 
-use super::glob::Glob;
+use manifest::glob::Glob;
 
 pub(super) enum Operator {
     Plain,
@@ -121,14 +121,15 @@ fn slice<'a>(value: &'a str, start: &str, length: Option<&str>) -> Option<&'a st
 }
 
 fn trim<'a>(value: &'a str, pattern: &str, longest: bool) -> &'a str {
-    let lengths = Glob::parse(pattern).map(|glob| glob.matching_prefixes(value));
-    let lengths = lengths.unwrap_or_default();
-    let length = if longest {
-        lengths.last()
-    } else {
-        lengths.first()
-    };
-    &value[length.copied().unwrap_or(0)..]
+    let length = Glob::parse(pattern, None).and_then(|glob| {
+        let mut lengths = glob.matching_prefixes(value);
+        if longest {
+            lengths.last()
+        } else {
+            lengths.next()
+        }
+    });
+    &value[length.unwrap_or(0)..]
 }
 
 fn mirror(text: &str) -> String {

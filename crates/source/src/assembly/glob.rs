@@ -5,6 +5,8 @@ use gix::glob::wildmatch::Mode;
 use crate::SourceError;
 
 const MAX_ALTERNATIVES: usize = 1024;
+/// Each alternative is a copy of the pattern.
+const MAX_BYTES: usize = 4096;
 
 pub fn is_glob(path: &str) -> bool {
     path.contains(['*', '?', '[', ']'])
@@ -24,6 +26,10 @@ pub struct Glob {
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self, SourceError> {
+        if pattern.len() > MAX_BYTES {
+            let message = format!("a glob is longer than {MAX_BYTES} bytes");
+            return Err(SourceError::content(message));
+        }
         let refuse = |why: &str| SourceError::content(format!("the glob '{pattern}' {why}"));
         let (mut pending, mut alternatives) = (vec![pattern.to_owned()], Vec::new());
         while let Some(text) = pending.pop() {

@@ -183,7 +183,7 @@ impl Draft {
         let fields = first_document(&self.files[CHART_FILE], CHART_FILE);
         let mut fields = fields.map_err(SourceError::content)?;
         if fields.insert(key.to_owned(), value.into()) != Some(value.into()) {
-            let content = values::print(fields);
+            let content = values::print(&fields.into());
             self.metadata = Metadata::read(&content, CHART_FILE).map_err(SourceError::content)?;
             self.files.insert(CHART_FILE.to_owned(), content.into());
         }

@@ -1,8 +1,10 @@
 //! Makes the final chart: dependencies filled in, values files merged and the version marked.
 
+use manifest::size::Tally;
 use manifest::tree::Entry;
-use manifest::values::merge_fields;
+use manifest::values::merge;
 use manifest::{Digest, Hasher, Tree};
+use serde_json::Value;
 
 use super::draft::{self, Draft, Loader};
 use super::metadata::{Dependency, Metadata};
@@ -64,11 +66,17 @@ impl Recipe {
         draft: &mut Draft,
         read: impl Fn(&Draft, &str) -> Result<Option<Vec<Values>>, SourceError>,
     ) -> Result<Vec<String>, ChartError> {
-        let (mut merged, mut found) = (Values::new(), Vec::new());
+        let (mut merged, mut found, mut tally) =
+            (Value::from(Values::new()), Vec::new(), Tally::default());
         for path in &self.values_files {
             match read(draft, &clean(path)).map_err(|cause| Stage::ValuesFiles.because(cause))? {
                 Some(documents) => {
-                    (documents.iter()).for_each(|values| merge_fields(&mut merged, values));
+                    for values in documents.into_iter().map(Value::from) {
+                        let too_large =
+                            |cause| Stage::ValuesFiles.because(SourceError::content(cause));
+                        tally.add(&values).map_err(too_large)?;
+                        merge(&mut merged, &values);
+                    }
                     found.push(path.clone());
                 }
                 None if self.ignore_missing => {}
@@ -81,7 +89,7 @@ impl Recipe {
         if self.merges_values() {
             let message = "the chart has no values.yaml for the values files to replace";
             let file = draft.files.get_mut(VALUES_FILE);
-            *file.ok_or_else(|| Stage::ValuesFiles.error(message))? = values::print(merged).into();
+            *file.ok_or_else(|| Stage::ValuesFiles.error(message))? = values::print(&merged).into();
         }
         Ok(found)
     }

@@ -26,11 +26,11 @@ pub(super) fn first_document(content: &[u8], file: &str) -> Result<Values, Diagn
     Ok(first.unwrap_or_default())
 }
 
-pub(super) fn print(values: Values) -> Vec<u8> {
-    if values.is_empty() {
+pub(super) fn print(values: &Value) -> Vec<u8> {
+    if values.as_object().is_some_and(Values::is_empty) {
         return Vec::new();
     }
-    yaml::to_string(&values.into()).into_bytes()
+    yaml::to_string(values).into_bytes()
 }
 
 #[cfg(test)]
@@ -48,7 +48,7 @@ mod tests {
             "a": {"b": 1, "c": [2], "d": null},
             "f": "yes", "g": true, "h": "1.10", "i": "2001-01-01",
         });
-        assert_eq!(Value::from(read(&print(values))), want);
+        assert_eq!(Value::from(read(&print(&values.into()))), want);
         let error = first_document(b"\n- a", "v.yaml").unwrap_err().to_string();
         assert!(error.starts_with("v.yaml:2: expected a mapping"), "{error}");
     }

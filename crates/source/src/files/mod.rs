@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use gix::ObjectId;
 use manifest::tree::Entry;
+pub(crate) use manifest::tree::below;
 use manifest::{Diagnostic, Digest, Hasher, Tree};
 
 pub(crate) use exclusions::{Exclusions, IGNORE_FILE, PathFilter};
@@ -224,14 +225,6 @@ impl Directory {
             Some(Node::File(file)) => Ok(file),
             _ => Err(Diagnostic::new(format!("'{path}' is not a file"))),
         }
-    }
-}
-
-/// Appends a name to a clean path.
-pub(crate) fn below(path: &str, name: &str) -> String {
-    match path {
-        "" => name.to_owned(),
-        path => format!("{path}/{name}"),
     }
 }
 

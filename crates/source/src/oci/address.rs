@@ -37,6 +37,10 @@ impl FromStr for Address {
             return Err(malformed());
         }
         if let Some((_, tag)) = name.split_once(':') {
+            // It may be the password of `user:password@host`.
+            if tag.contains('@') && !tag.contains("@sha") {
+                return Err(malformed());
+            }
             let message = format!("URL must not contain a tag; remove ':{tag}'");
             return Err(SourceError::invalid_url(message));
         }

@@ -111,7 +111,7 @@ async fn token(
 }
 
 /// Finds `name` in `a="b,c",d=e`.
-fn parameter<'a>(mut parameters: &'a str, name: &str) -> Option<&'a str> {
+pub fn parameter<'a>(mut parameters: &'a str, name: &str) -> Option<&'a str> {
     loop {
         let (key, rest) = parameters.split_once('=')?;
         let (value, rest) = match rest.strip_prefix('"') {

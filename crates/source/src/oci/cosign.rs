@@ -38,7 +38,8 @@ impl PublicKeys {
     pub fn from_secret(secret: &BTreeMap<String, Vec<u8>>) -> Result<Self, SourceError> {
         let named = secret.iter().filter(|(name, _)| name.ends_with(".pub"));
         let keys = named.map(|(name, pem)| {
-            let message = format!("the Secret has a '{name}' that is not a public key in PEM");
+            let message =
+                format!("the Secret has a '{name}' that is not a public key in PEM, as UTF-8 text");
             decode_pem(pem).ok_or_else(|| SourceError::verification(message))
         });
         let keys: Vec<_> = keys.collect::<Result<_, _>>()?;
@@ -87,7 +88,8 @@ impl PublicKeys {
 }
 
 fn decode_pem(pem: &[u8]) -> Option<Vec<u8>> {
-    let (_, rest) = str::from_utf8(pem).ok()?.split_once("PUBLIC KEY-----")?;
+    let pem = manifest::text::decode(pem).ok()?;
+    let (_, rest) = pem.split_once("PUBLIC KEY-----")?;
     let encoded: String = rest.split_once("-----END")?.0.split_whitespace().collect();
     BASE64_STANDARD.decode(encoded).ok()
 }

@@ -3,11 +3,11 @@
 //! Whatever is asked for by digest is checked against it, and every answer has a size limit.
 
 mod address;
-mod challenge;
+pub(crate) mod challenge;
 mod cosign;
 mod keychain;
 mod manifest;
-mod repository;
+pub(crate) mod repository;
 #[cfg(test)]
 mod tests;
 

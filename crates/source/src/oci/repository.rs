@@ -91,7 +91,8 @@ impl Repository {
             let (mut tags, mut query) = (Vec::new(), "n=1000".to_owned());
             for _ in 0..MAX_PAGES {
                 let response = self.get(&format!("tags/list?{query}")).await?;
-                let next = next_query(&response);
+                let next = (response.headers().get(LINK))
+                    .and_then(|links| next_query(links.to_str().ok()?));
                 let page: TagList = parse(&body(response, MAX_DOCUMENT_BYTES).await?)?;
                 tags.extend(page.tags.into_iter().filter(|tag| check_tag(tag).is_ok()));
                 match next {
@@ -277,8 +278,7 @@ impl Repository {
 }
 
 /// Only the query of the next page counts, so that no link leads our token elsewhere.
-fn next_query(response: &Response) -> Option<String> {
-    let links = response.headers().get(LINK)?.to_str().ok()?;
+pub fn next_query(links: &str) -> Option<String> {
     let mut links = links.split('<').filter_map(|link| link.split_once('>'));
     let (target, _) = links.find(|(_, relation)| relation.contains("next"))?;
     Some(target.split_once('?')?.1.to_owned())

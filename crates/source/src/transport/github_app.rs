@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::http::{client, describe};
-use crate::credentials::{Fields, invalid, line, text};
+use crate::credentials::{Fields, invalid, line, lines};
 use crate::{SourceError, download};
 
 const PUBLIC_API: &str = "https://api.github.com";
@@ -70,7 +70,7 @@ impl GitHubApp {
         let installation = installation.ok_or_else(|| {
             invalid("needs either a number in 'githubAppInstallationID' or a name in 'githubAppInstallationOwner'")
         })?;
-        let key = text(secret, "githubAppPrivateKey")?.and_then(|pem| {
+        let key = lines(secret, "githubAppPrivateKey")?.and_then(|pem| {
             let body = pem
                 .lines()
                 .map(str::trim)

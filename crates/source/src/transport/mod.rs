@@ -9,7 +9,7 @@ mod http;
 mod program;
 mod secret_file;
 mod socks;
-mod ssh;
+pub(crate) mod ssh;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

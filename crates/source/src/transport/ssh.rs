@@ -96,7 +96,7 @@ fn askpass(scratch: &Path) -> std::io::Result<TempPath> {
     Ok(path)
 }
 
-fn is_encrypted(identity: &str) -> bool {
+pub fn is_encrypted(identity: &str) -> bool {
     // OpenSSH's own format names its cipher first, and PEM says so in the clear.
     const MAGIC: &[u8] = b"openssh-key-v1\0";
     let start = identity

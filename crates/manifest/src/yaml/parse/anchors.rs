@@ -5,8 +5,6 @@ use std::collections::HashSet;
 use super::{MAX_ALIAS_BYTES, Parser, invalid};
 use crate::yaml::{Error, Map, Node, Scalar, Scalars, Seq, Tag, Text};
 
-pub(super) const NODE_BYTES: usize = 32;
-
 const MAX_MERGE_KEYS: usize = 64;
 
 pub(super) struct Anchored {

@@ -96,6 +96,7 @@ impl<'a> Parser<'a> {
 
     /// Moves to the next token and says whether it stands at `column`.
     fn continues_at(&mut self, column: isize) -> Result<bool, Error> {
+        self.check_size()?;
         self.skip_space()?;
         if self.at_document_end() {
             return Ok(false);

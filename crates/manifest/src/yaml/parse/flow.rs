@@ -108,6 +108,7 @@ impl<'a> Parser<'a> {
     }
 
     fn comma(&mut self, bracket: u8, opened: u32) -> Result<(), Error> {
+        self.check_size()?;
         if self.peek() == b',' {
             self.pos += 1;
         } else if self.peek() != bracket {

@@ -10,6 +10,7 @@ mod scalars;
 use std::collections::HashMap;
 
 use super::{Error, Node, Scalar, Scalars, Text};
+use crate::size::{self, VALUE_BYTES};
 
 /// How deep collections may nest.
 pub const MAX_DEPTH: usize = 200;
@@ -21,18 +22,26 @@ pub fn documents(text: &Text, scalars: Scalars) -> Result<Vec<Node>, Error> {
     Parser::new(text, 1, scalars).documents()
 }
 
+/// What the documents of one file have used of its limits.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    /// As [`size`] counts it.
+    pub size: usize,
+    pub alias_bytes: usize,
+}
+
 /// The first document of a text that starts at `line`. Whatever follows it goes unread, as in
-/// kustomize. `alias_bytes` counts towards [`MAX_ALIAS_BYTES`] over the calls for one file.
+/// kustomize. `usage` is carried over the calls for one file.
 pub fn first_document(
     text: &Text,
     line: u32,
     scalars: Scalars,
-    alias_bytes: &mut usize,
+    usage: &mut Usage,
 ) -> Result<Option<Node>, Error> {
     let mut parser = Parser::new(text, line, scalars);
-    parser.alias_bytes = *alias_bytes;
+    (parser.size, parser.alias_bytes) = (usage.size, usage.alias_bytes);
     let document = parser.document()?;
-    *alias_bytes = parser.alias_bytes;
+    (usage.size, usage.alias_bytes) = (parser.size, parser.alias_bytes);
     Ok(document)
 }
 
@@ -126,8 +135,10 @@ impl<'a> Parser<'a> {
     }
 
     fn document(&mut self) -> Result<Option<Node>, Error> {
-        self.root_node()
-            .map_err(|error| self.notice_pasted_text(error))
+        let node = self
+            .root_node()
+            .map_err(|error| self.notice_pasted_text(error))?;
+        self.check_size().map(|()| node)
     }
 
     /// Text from a web page or a chat brings along what is hard to see or easy to overlook.
@@ -282,9 +293,13 @@ impl<'a> Parser<'a> {
         }
     }
 
+    fn check_size(&self) -> Result<(), Error> {
+        size::check_file(self.size, self.line)
+    }
+
     fn descend(&mut self) -> Result<(), Error> {
         self.depth += 1;
-        self.size += anchors::NODE_BYTES;
+        self.size += VALUE_BYTES;
         self.reach(self.depth)
     }
 

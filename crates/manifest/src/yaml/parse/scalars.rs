@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::anchors::NODE_BYTES;
 use super::{Parser, invalid};
+use crate::size::VALUE_BYTES;
 use crate::yaml::quoting::ESCAPES;
 use crate::yaml::{Error, Node, Scalar, Scalars, Style, Tag, Text};
 
@@ -22,7 +22,7 @@ impl Parser<'_> {
     }
 
     fn scalar(&mut self, text: Text, style: Style, line: u32) -> Node {
-        self.size += NODE_BYTES + text.len();
+        self.size += VALUE_BYTES + text.len();
         let scalar = match style {
             Style::Plain => Scalar::plain(text),
             _ => Scalar::new(text, Tag::Str),

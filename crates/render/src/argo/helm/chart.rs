@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use manifest::helm_ignore::Rules;
-use manifest::tree::{self, Entry};
+use manifest::tree::{self, Entry, below};
 use manifest::{Diagnostic, Location, Tree};
 use serde_json::Value;
 
 use crate::helm::ChartFiles;
 use crate::remotes::Answers;
-use crate::scan::child;
+
 use crate::{Locked, Remote};
 
 const MAX_ENTRIES: usize = 50_000;
@@ -18,7 +18,7 @@ const MAX_DEPTH: usize = 64;
 
 /// What `.helmignore` leaves out is not read, so a change to it renders nothing.
 pub(super) fn load(tree: &dyn Tree, directory: &str) -> Result<ChartFiles, Diagnostic> {
-    let path = child(directory, ".helmignore");
+    let path = below(directory, ".helmignore");
     let rules = match tree::resolve(tree, &path)? {
         Some((real, Entry::File)) => tree.read(&real)?,
         _ => Arc::default(),
@@ -47,7 +47,7 @@ fn walk(tree: &dyn Tree, root: &str, rules: Option<&Rules>) -> Result<ChartFiles
                     format!("the chart has more than {MAX_ENTRIES} files or {MAX_DEPTH} levels");
                 return Err(Diagnostic::new(message).hint("look for a loop of symlinks"));
             }
-            let (path, inside) = (child(&directory, &name), child(&inside, &name));
+            let (path, inside) = (below(&directory, &name), below(&inside, &name));
             let (real, entry) = match entry {
                 _ if excludes(&inside, &entry) => continue,
                 Entry::Symlink(_) => tree::resolve(tree, &path)?.ok_or_else(|| {
@@ -84,7 +84,7 @@ pub(super) fn complete(
         true => ("requirements.yaml", "requirements.lock"),
         false => ("Chart.yaml", "Chart.lock"),
     };
-    let at = |name: &str| Location::new(child(directory, name), 0);
+    let at = |name: &str| Location::new(below(directory, name), 0);
     let dependencies = |name: &str| {
         let read = files.map(name).map_err(|mut error| {
             error

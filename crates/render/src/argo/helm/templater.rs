@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use manifest::size::Tally;
 use manifest::{Diagnostic, Hasher, Object};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
@@ -123,10 +124,10 @@ impl Templater {
         Ok(options)
     }
 
-    pub fn objects(&self, job: &Job) -> Result<Vec<Object>, Diagnostic> {
+    pub fn objects(&self, job: &Job, tally: &mut Tally) -> Result<Vec<Object>, Diagnostic> {
         let mut objects = Vec::new();
         for document in self.documents(job)? {
-            objects.extend(document.objects()?);
+            objects.extend(tally.admit(document.objects()?)?);
         }
         Ok(objects)
     }

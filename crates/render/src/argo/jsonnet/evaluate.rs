@@ -92,7 +92,14 @@ impl<'a, 'p> Session<'a, 'p> {
         let thunk = program
             .load_source(context, &code, true, path)
             .map_err(|error| {
-                let (span, message) = errors::of_loading(&error);
+                let (span, mut message) = errors::of_loading(&error);
+                if matches!(
+                    code[..],
+                    [0xEF, 0xBB, 0xBF, ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [_, 0, ..]
+                ) {
+                    message =
+                        "Jsonnet must be UTF-8 with no byte order mark; save it so".to_owned();
+                }
                 self.fault_at(program, [span], path, message)
             })?;
         self.loaded.insert(path, thunk.clone());

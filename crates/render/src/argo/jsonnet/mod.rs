@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use api::argo::{Jsonnet, JsonnetVar};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 pub use evaluate::evaluate;
+use manifest::size::{self, Tally};
 use manifest::{Diagnostic, Location, Object, tree};
 use rsjsonnet_lang::arena::Arena;
 use rsjsonnet_lang::interner::StrInterner;
@@ -65,6 +66,7 @@ pub(super) fn run(
     options: &Jsonnet,
     scripts: Vec<String>,
     programs: &Runs,
+    tally: &mut Tally,
 ) -> Result<Vec<Vec<Object>>, Diagnostic> {
     let Some(first) = scripts.first().map(|path| Location::new(&**path, 0)) else {
         return Ok(Vec::new());
@@ -83,6 +85,7 @@ pub(super) fn run(
     })?;
     let objects = |(path, output): (&String, String)| {
         let origin = Location::new(&**path, 0);
+        size::check_json(output.as_bytes()).map_err(|error| error.in_file(&**path))?;
         let values = match serde_json::from_str(&output) {
             Ok(Value::Array(values)) => values,
             Ok(value) => vec![value],
@@ -93,7 +96,7 @@ pub(super) fn run(
             value,
             origin: origin.clone(),
         };
-        Ok(values.map(object).collect())
+        tally.admit(values.map(object).collect())
     };
     request.scripts.iter().zip(outputs).map(objects).collect()
 }

@@ -1,9 +1,8 @@
 //! INI files. A section's comment is its first entry, and a key's comment follows the key.
 
 use manifest::yaml::Error;
-use serde_json::Value;
 
-use super::flat::{set_nested, text_of};
+use super::flat::{Block, text_of};
 use crate::sops::data::{Data, Document, Entry, values};
 
 /// The section of the keys that come before any heading.
@@ -12,7 +11,7 @@ const DEFAULT: &str = "DEFAULT";
 /// Reads what SOPS writes, which is less than all that INI allows.
 pub fn load(text: &str) -> Result<Document, Error> {
     let mut document = Document::new();
-    let mut block = Value::Null;
+    let mut block = Block::default();
     let (mut section, mut entries) = (DEFAULT, Vec::new());
     let mut comments = Vec::new();
     let mut lines = text.lines().zip(1..);
@@ -36,7 +35,7 @@ pub fn load(text: &str) -> Result<Document, Error> {
                     .hint("restore the encrypted file")
             })?;
             match section {
-                "sops" => set_nested(&mut block, key, value.replace("\\n", "\n"), number)?,
+                "sops" => block.set(key, value.replace("\\n", "\n"), number)?,
                 _ => entries.push(Entry::Value(key.to_owned(), Data::Text(value.into()))),
             }
         }
@@ -49,7 +48,7 @@ pub fn load(text: &str) -> Result<Document, Error> {
     if section != "sops" {
         document.push(Entry::Value(section.to_owned(), Data::Map(entries)));
     }
-    document.push(Entry::Value("sops".into(), Data::from_json(&block)));
+    document.push(Entry::Value("sops".into(), Data::from_json(&block.value)));
     Ok(document)
 }
 

@@ -1,5 +1,6 @@
 //! JSON files, printed with tabs and with the escapes of Go.
 
+use manifest::go_json::{escape_html, float};
 use manifest::yaml::Error;
 use serde_json::Value;
 
@@ -43,23 +44,6 @@ fn collection(entries: &[Entry], keyed: bool, depth: usize, out: &mut String) {
     out.push(if keyed { '}' } else { ']' });
 }
 
-fn float(value: f64) -> String {
-    match value.abs() {
-        size if size >= 1e21 => format!("{value:e}").replace('e', "e+"),
-        size if size < 1e-6 && size > 0.0 => format!("{value:e}"),
-        _ => value.to_string(),
-    }
-}
-
 fn escape(value: &Value) -> String {
-    let mut escaped = String::new();
-    for c in value.to_string().chars() {
-        match c {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                escaped += &format!("\\u{:04x}", c as u32);
-            }
-            _ => escaped.push(c),
-        }
-    }
-    escaped
+    escape_html(&value.to_string())
 }

@@ -23,7 +23,7 @@ pub enum Format {
     Binary,
 }
 
-pub fn contains(content: &[u8], text: &str) -> bool {
+fn contains(content: &[u8], text: &str) -> bool {
     memchr::memmem::find(content, text.as_bytes()).is_some()
 }
 

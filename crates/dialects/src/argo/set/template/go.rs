@@ -1,10 +1,11 @@
 //! Runs Go templates within a limit on their work.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use gotmpl::parse::Parser;
 use gotmpl::{MissingKey, Template, TemplateError, Value};
@@ -16,6 +17,8 @@ use super::{MAX_TEXT, TOO_LONG, functions};
 
 /// In bytes made or looked at, for all templates of a set. It takes a few seconds to spend.
 const MAX_WORK: usize = 1 << 30;
+/// For work that bytes do not measure, such as compiling a regular expression in a loop.
+const MAX_TIME: Duration = Duration::from_secs(30);
 /// What a step costs, or a value apart from its text.
 const STEP: usize = 64;
 const MAX_VALUE: usize = 8 * MAX_TEXT;
@@ -31,12 +34,14 @@ pub struct Interpreter {
     base: Template,
     missing_key: MissingKey,
     state: Arc<State>,
+    pub(super) time_left: Cell<Duration>,
     parsed: RefCell<HashMap<(String, bool), Template>>,
 }
 
 #[derive(Default)]
 struct State {
     work: AtomicUsize,
+    deadline: Mutex<Option<Instant>>,
     string_maps: Mutex<Arc<[Arc<Map>]>>,
 }
 
@@ -68,6 +73,7 @@ impl Interpreter {
             base,
             missing_key,
             state,
+            time_left: Cell::new(MAX_TIME),
             parsed: RefCell::default(),
         })
     }
@@ -84,7 +90,12 @@ impl Interpreter {
             text: String::new(),
             state: &self.state,
         };
-        match parsed[&key].execute_template_fmt(&mut output, MAIN, &data.root) {
+        let deadline = Instant::now() + self.time_left.get();
+        *self.state.deadline.lock() = Some(deadline);
+        let outcome = parsed[&key].execute_template_fmt(&mut output, MAIN, &data.root);
+        self.time_left
+            .set(deadline.saturating_duration_since(Instant::now()));
+        match outcome {
             Ok(()) => Ok(output.text),
             Err(TemplateError::MissingKey { .. }) if may_wait => Ok(key.0),
             Err(TemplateError::Exec(why)) if may_wait && why.starts_with("can't evaluate") => {
@@ -123,6 +134,7 @@ impl Interpreter {
 impl State {
     fn spend(&self, work: usize) -> bool {
         self.work.fetch_add(work, Ordering::Relaxed) < MAX_WORK
+            && self.deadline.lock().is_none_or(|end| Instant::now() < end)
     }
 
     /// A value that holds another twice counts it twice, as printing it would.

@@ -44,3 +44,14 @@ fn no_function_panics_on_any_arguments() {
         }
     }
 }
+
+#[test]
+fn work_that_makes_few_bytes_ends_when_the_time_is_up() {
+    let templates = Templates::new(true, &[]).unwrap();
+    let time_left = &templates.go.as_ref().unwrap().time_left;
+    time_left.set(std::time::Duration::from_millis(10));
+    let slow = r#"{{range 100000000}}{{$_ := regexMatch "\\w{20}" "a"}}{{end}}"#;
+    let error = templates.with(&Params::new()).text(slow).unwrap_err();
+    assert!(error.contains("too many steps"), "{error}");
+    assert!(time_left.get().is_zero());
+}

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gotmpl::Value;
+use manifest::go_json::escape_html;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256, Sha512};
 use source::semver::{Range, Version};
@@ -37,8 +38,8 @@ pub const ALL: &[Function] = &[
     ("sha512sum", 1..=1, |it| string(hex::encode(Sha512::digest(it.text(0)?)))),
     ("adler32sum", 1..=1, |it| string(adler32(it.text(0)?).to_string())),
     ("toRawJson mustToRawJson", 1..=1, |it| string(to_json(&it.0[0]).to_string())),
-    ("toJson mustToJson", 1..=1, |it| escaped(&to_json(&it.0[0]).to_string())),
-    ("toPrettyJson mustToPrettyJson", 1..=1, |it| escaped(&format!("{:#}", to_json(&it.0[0])))),
+    ("toJson mustToJson", 1..=1, |it| string(escape_html(&to_json(&it.0[0]).to_string()))),
+    ("toPrettyJson mustToPrettyJson", 1..=1, |it| string(escape_html(&format!("{:#}", to_json(&it.0[0]))))),
     ("fromJson", 1..=1, |it| Ok(from_json(&serde_json::from_str(it.text(0)?).unwrap_or_default()))),
     ("mustFromJson", 1..=1, |it| Ok(from_json(&serde_json::from_str(it.text(0)?).map_err(|error| error.to_string())?))),
     ("toYaml", 1..=1, to_yaml),
@@ -112,12 +113,6 @@ fn adler32(text: &str) -> u32 {
         (low, (high + low) % MODULUS)
     });
     high << 16 | low
-}
-
-/// Go makes JSON safe to put into HTML.
-fn escaped(json: &str) -> Outcome {
-    let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", c as u32));
-    string("<>&\u{2028}\u{2029}".chars().fold(json.to_owned(), escape))
 }
 
 fn to_yaml(it: Arguments) -> Outcome {

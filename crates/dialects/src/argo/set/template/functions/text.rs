@@ -1,5 +1,7 @@
 //! Functions of strings, regular expressions and paths.
 
+use std::collections::HashSet;
+
 use gotmpl::Value;
 use regex::{NoExpand, Regex};
 
@@ -12,7 +14,7 @@ pub const ALL: &[Function] = &[
     ("lower", 1..=1, |it| string(it.text(0)?.to_lowercase())),
     ("title", 1..=1, |it| string(title(it.text(0)?))),
     ("trim", 1..=1, |it| string(it.text(0)?.trim())),
-    ("trimAll", 2..=2, |it| string(it.text(1)?.trim_matches(&*Vec::from_iter(it.text(0)?.chars())))),
+    ("trimAll", 2..=2, |it| string(trim_all(it.text(1)?, it.text(0)?))),
     ("trimPrefix", 2..=2, |it| string(it.text(1)?.strip_prefix(it.text(0)?).unwrap_or(it.text(1)?))),
     ("trimSuffix", 2..=2, |it| string(it.text(1)?.strip_suffix(it.text(0)?).unwrap_or(it.text(1)?))),
     ("nospace", 1..=1, |it| string(String::from_iter(it.text(0)?.split_whitespace()))),
@@ -77,6 +79,11 @@ fn slugify(it: Arguments) -> Outcome {
         slug.truncate(slug[..=longest].rfind('-').unwrap_or(longest));
     }
     string(slug)
+}
+
+fn trim_all<'a>(text: &'a str, cut: &str) -> &'a str {
+    let cut: HashSet<char> = cut.chars().collect();
+    text.trim_matches(|c| cut.contains(&c))
 }
 
 fn title(text: &str) -> String {

@@ -20,7 +20,7 @@ fn write(value: &Value, depth: Option<usize>, out: &mut String) {
     let (brackets, mut members): (_, Vec<(Option<&str>, &Value)>) = match value {
         Value::String(text) => return string(text, out),
         Value::Number(number) if number.is_f64() => {
-            return float(number.as_f64().unwrap_or_default(), out);
+            return out.push_str(&float(number.as_f64().unwrap_or_default()));
         }
         Value::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
         Value::Object(map) => (
@@ -56,12 +56,18 @@ fn write(value: &Value, depth: Option<usize>, out: &mut String) {
     out.push(brackets[1]);
 }
 
-fn float(value: f64, out: &mut String) {
-    out.push_str(&match value.abs() {
+/// Escapes what Go does and other writers do not.
+pub fn escape_html(json: &str) -> String {
+    let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", c as u32));
+    "<>&\u{2028}\u{2029}".chars().fold(json.to_owned(), escape)
+}
+
+pub fn float(value: f64) -> String {
+    match value.abs() {
         size if size >= 1e21 => format!("{value:e}").replace('e', "e+"),
         size if size < 1e-6 && size > 0.0 => format!("{value:e}"),
         _ => value.to_string(),
-    });
+    }
 }
 
 fn string(text: &str, out: &mut String) {
