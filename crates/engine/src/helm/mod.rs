@@ -27,6 +27,12 @@ pub use spec::{
 };
 use tokio::sync::Semaphore;
 
+/// For `cargo xtask fuzz`.
+#[doc(hidden)]
+pub mod parsers {
+    pub use super::revision::{Revision, restate};
+}
+
 #[derive(Clone)]
 pub struct Options {
     pub tools: tools::Toolbox,

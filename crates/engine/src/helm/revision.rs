@@ -229,12 +229,7 @@ fn begin_digest(stored: &Stored<'_>, hooks: &[&str]) -> Sha256 {
 
 /// JSON as Go writes it, which is safe inside HTML.
 pub fn go_json(value: &impl serde::Serialize) -> String {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    ['<', '>', '&', '\u{2028}', '\u{2029}']
-        .iter()
-        .fold(json, |json, special| {
-            json.replace(*special, &format!("\\u{:04x}", u32::from(*special)))
-        })
+    manifest::go_json::escape_html(&serde_json::to_string(value).unwrap_or_default())
 }
 
 /// Returns the payload with another status.

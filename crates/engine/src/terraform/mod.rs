@@ -39,6 +39,19 @@ use tokio::sync::Semaphore;
 use crate::unit::Stall;
 use crate::worker::Tally;
 
+/// For `cargo xtask fuzz`.
+#[doc(hidden)]
+pub mod parsers {
+    pub use super::arguments::vet;
+    pub use super::inputs::{Inputs, quote};
+    pub use super::module::Module;
+    pub use super::module::outline::Outline;
+    pub use super::plan::read as read_plan;
+    pub use super::secrets::Secrets;
+    pub use super::state::Contents;
+    pub use super::version::Pin;
+}
+
 /// How long an interrupted program has to finish what it began, and to store the state.
 const GRACE: Duration = Duration::from_secs(120);
 

@@ -28,9 +28,9 @@ impl Secrets {
 
     /// A file may be quoted by the line, or by the value.
     pub fn add_file(&mut self, bytes: &[u8]) {
-        let text = String::from_utf8_lossy(bytes);
+        let text = manifest::text::lossy(bytes);
         self.add(&text);
-        if let Ok(value) = serde_json::from_slice::<Value>(bytes) {
+        if let Ok(value) = serde_json::from_str::<Value>(&text) {
             return self.add_leaves(&value);
         }
         for line in text.lines() {

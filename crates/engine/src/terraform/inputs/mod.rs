@@ -16,6 +16,8 @@ use super::secrets::Secrets;
 use super::{CliConfig, Module, Place, Setting, Values, Variable, Workspace, invalid};
 use crate::unit::Stall;
 
+/// No file system takes more, and a tree keeps the whole path of each directory on the way.
+const MAX_PATH_BYTES: usize = 4096;
 const VALUES_FILE: &str = "generated.auto.tfvars.json";
 
 /// `None` says that the object does not exist.
@@ -145,7 +147,8 @@ impl Inputs {
                 }
                 Values::Json(text) => {
                     let bytes = resolver.text(text)?.unwrap_or_else(|| b"{}".to_vec());
-                    let Ok(Value::Object(values)) = serde_json::from_slice(&bytes) else {
+                    let text = manifest::text::lossy(&bytes);
+                    let Ok(Value::Object(values)) = serde_json::from_str(&text) else {
                         return Err(Fault::Reference("the values are no JSON object".to_owned()));
                     };
                     merged.extend(values);
@@ -255,6 +258,11 @@ impl Inputs {
 }
 
 fn inside(path: &str) -> Result<String, Fault> {
+    if path.len() > MAX_PATH_BYTES {
+        return Err(bad_spec(format!(
+            "a path is longer than {MAX_PATH_BYTES} bytes"
+        )));
+    }
     let clean = join("", path).filter(|_| !path.contains('\0'));
     clean.ok_or_else(|| bad_spec(format!("the path '{path}' leads out of its directory")))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use manifest::tree::below;
 use manifest::tree::{Entry, MemoryTree};
 use manifest::{Diagnostic, Digest, Tree};
 
@@ -43,13 +44,6 @@ impl Tree for Overlay {
 
     fn content_id(&self, path: &str) -> Result<Digest, Diagnostic> {
         self.having(path).content_id(path)
-    }
-}
-
-pub fn below(directory: &str, name: &str) -> String {
-    match directory {
-        "" => name.to_owned(),
-        _ => format!("{directory}/{name}"),
     }
 }
 

@@ -268,7 +268,8 @@ impl Reader<'_> {
         while let Some(here) = directory.filter(|_| found.is_empty()) {
             for name in [TERRAFORM_VERSION, OPENTOFU_VERSION] {
                 if let Some(real) = self.note(&below(here, name))? {
-                    let text = String::from_utf8_lossy(&self.tree.read(&real)?).into_owned();
+                    let text = manifest::yaml::decode(&self.tree.read(&real)?);
+                    let text = text.map_err(|error| error.in_file(real))?.to_string();
                     found.insert(name, text);
                 }
             }
