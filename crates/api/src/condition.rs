@@ -8,6 +8,8 @@ use crate::is_default;
 pub const READY: &str = "Ready";
 pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
+/// The reason of a unit that waits for another. For an Application it is a type of condition.
+pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 pub const HEALTHY: &str = "Healthy";
 
 pub const PRUNE_PENDING: &str = "PrunePending";

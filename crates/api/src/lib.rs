@@ -3,6 +3,7 @@
 //! The schemas are strict and the Rust types lenient: a closed set of words is a `String` here, so
 //! that an object stored under a peer's newer CRD still reads, and can be refused by name.
 
+pub mod advice;
 pub mod annotations;
 pub mod argo;
 pub mod condition;

@@ -1,7 +1,7 @@
 //! Builds a resource's next list of conditions from its last one.
 
 use api::Condition;
-use api::condition::{HELD, MAX_MESSAGE_LENGTH, READY};
+use api::condition::{DEPENDENCY_NOT_READY, HELD, MAX_MESSAGE_LENGTH, READY};
 use engine::history::Troubles;
 use serde_json::Value;
 
@@ -55,6 +55,16 @@ pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Conditio
     conditions.iter().find(|condition| condition.type_ == type_)
 }
 
+/// The condition of that type, unless it had the same reason and message `before`.
+pub fn changed<'a>(
+    before: &[Condition],
+    after: &'a [Condition],
+    type_: &str,
+) -> Option<&'a Condition> {
+    let was = find(before, type_).map(|was| (&was.reason, &was.message));
+    find(after, type_).filter(|is| was != Some((&is.reason, &is.message)))
+}
+
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
@@ -76,7 +86,7 @@ pub fn troubles(unit: &Value) -> Troubles {
         serde_json::from_value(unit["status"]["conditions"].clone()).unwrap_or_default();
     let is_unmet = |it: &&Condition| matches!(&*it.type_, READY | "Synced") && it.status == "False";
     let unmet = || conditions.iter().filter(is_unmet);
-    let has_failed = unmet().any(|it| !matches!(&*it.reason, HELD | "DependencyNotReady"));
+    let has_failed = unmet().any(|it| !matches!(&*it.reason, HELD | DEPENDENCY_NOT_READY));
     let held = find(&conditions, HELD).or(unmet().find(|it| it.reason == HELD));
     let messages = conditions.iter().map(|it| it.message.clone());
     Troubles {

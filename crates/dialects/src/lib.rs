@@ -16,15 +16,12 @@ mod writer;
 use std::sync::Arc;
 
 use engine::{Engine, Screen};
-use flux::git_repository::GitRepositories;
-use flux::helm_release::{self, HelmReleases};
-use flux::kustomization::Kustomizations;
-use flux::sources::{Artifacts, Sources};
-use follow::follow;
+use flux::Artifacts;
+#[doc(hidden)]
+pub use key_service::Credentials as KeyCredentials;
 pub use presence::Serve;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
-use units::Units;
 
 pub struct Options {
     /// `None` leaves Flux's resources alone.
@@ -72,10 +69,7 @@ impl Controller {
             retention,
             guard,
         } = options;
-        let flux = flux.map(|settings| {
-            let conventions = [flux::conventions, helm_release::conventions];
-            (conventions.map(|make| Arc::new(make(&settings))), settings)
-        });
+        let flux = flux.map(flux::Dialect::new);
         if flux.is_some() {
             screens.insert(0, Arc::new(flux::screen));
         }
@@ -83,7 +77,7 @@ impl Controller {
         let of_argo = (argo.serve != Serve::No).then(|| Arc::new(argo::conventions()));
         let conventions = flux
             .iter()
-            .flat_map(|(conventions, _)| conventions.clone())
+            .flat_map(flux::Dialect::conventions)
             .chain([of_terraform.clone()])
             .chain(of_argo.clone())
             .chain(
@@ -102,6 +96,7 @@ impl Controller {
                 key_service: Some(Arc::new(key_service::SopsProgram::default())),
                 conventions,
                 screens,
+                lookalikes: terraform::lookalikes(),
                 namespace,
                 home: home.into(),
                 retention,
@@ -117,33 +112,8 @@ impl Controller {
             loading.push(receiver);
             sender
         };
-        if let Some(([of_kustomize, of_helm], settings)) = flux {
-            let sources = Sources {
-                engine: engine.clone(),
-                artifacts: artifacts.clone(),
-                store: git.store().clone(),
-            };
-            let kind = sources.of(GitRepositories(git.clone()));
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = sources.of(flux::oci_repository::OciRepositories);
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = sources.of(flux::bucket::Buckets);
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let charts = source::chart::Charts::new(sources.store.clone());
-            let kind = sources.of(flux::helm_repository::HelmRepositories(charts.clone()));
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = sources.of(flux::helm_chart::HelmCharts(charts));
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = sources.of(flux::external_artifact::ExternalArtifacts);
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = sources.of(flux::artifact_generator::ArtifactGenerators);
-            tasks.spawn(follow(engine.clone(), kind, loaded()));
-            let kind = Kustomizations::resource();
-            let units = Units::<Kustomizations>::new(&engine, kind, &of_kustomize, &settings);
-            tasks.spawn(follow(engine.clone(), units, loaded()));
-            let kind = HelmReleases::resource();
-            let units = Units::<HelmReleases>::new(&engine, kind, &of_helm, &settings);
-            tasks.spawn(follow(engine.clone(), units, loaded()));
+        if let Some(flux) = flux {
+            flux.start(&engine, &git, &artifacts, &mut tasks, &mut loaded);
         }
         if of_argo.is_some() || !of_terraform.unit_kinds.is_empty() {
             let definitions = presence::follow_definitions(&engine, &mut tasks);

@@ -31,6 +31,14 @@ pub fn requested_at(object: &Value) -> Option<Arc<str>> {
         .map(Arc::from)
 }
 
+pub fn invalid(message: String) -> Stall {
+    Stall::new(INVALID_SPEC, message)
+}
+
+pub fn unsupported_field(message: String) -> Stall {
+    Stall::new(UNSUPPORTED_FIELD, message)
+}
+
 /// The message that stalls a resource which sets any of these fields, or one that we do not know.
 pub fn unsupported(fields: &[(&str, bool)], unknown: &BTreeMap<String, Value>) -> Option<String> {
     let set = fields.iter().filter(|(_, set)| *set).map(|(name, _)| *name);
@@ -48,9 +56,7 @@ pub fn unsupported(fields: &[(&str, bool)], unknown: &BTreeMap<String, Value>) -
 
 /// With such a stall, deleting the unit waits for a spec that says what to do with the objects.
 pub fn read_spec<T: DeserializeOwned>(object: &Value) -> Result<T, Stall> {
-    T::deserialize(&object["spec"]).map_err(|error| Stall {
-        reason: INVALID_SPEC,
-        message: format!("cannot read the spec: {error}"),
-        target_unknown: true,
+    T::deserialize(&object["spec"]).map_err(|error| {
+        invalid(format!("cannot read the spec: {error}")).with_unknown_target(true)
     })
 }

@@ -8,9 +8,11 @@ use crate::helm::revision::{RELEASE_NAME, RESOURCE_POLICY};
 use crate::helm::storage::Storage;
 use crate::live::{Interests, LiveView};
 use crate::marks::OWN_PREFIX;
+use crate::worker::Admission;
 
 /// It sends nothing until a unit tracks an object there.
 pub struct Cluster {
+    pub(crate) admission: Admission,
     pub(crate) api: Api,
     pub(crate) discovery: Discovery,
     pub(crate) profile: Profile,
@@ -21,8 +23,9 @@ pub struct Cluster {
 impl Cluster {
     pub(crate) fn new(api: Api, options: &Options, life: watch::Receiver<Life>) -> Self {
         Self {
+            admission: Admission::default(),
             releases: Storage::new(api.clone(), life),
-            discovery: Discovery::new(api.clone()),
+            discovery: Discovery::new(api.clone()).knowing(options.lookalikes.clone()),
             profile: Profile::default(),
             live: LiveView::new(api.clone(), interests(options)),
             api,
@@ -34,6 +37,7 @@ fn interests(options: &Options) -> Interests {
     let mut interests = Interests {
         // The name's key is the beginning of the namespace's too.
         mark_prefixes: vec![OWN_PREFIX, RESOURCE_POLICY, RELEASE_NAME],
+        lookalikes: options.lookalikes.clone(),
         ..Interests::default()
     };
     for conventions in &options.conventions {

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::task::JoinHandle;
 
 use crate::cluster::Api;
+use crate::crossplane::Lookalikes;
 use crate::desired::Screen;
 use crate::destination::Cluster;
 use crate::graph::{Graph, SourceState};
@@ -21,7 +22,7 @@ use crate::live::ConfigWatch;
 use crate::report::{Change, Ledger, Report, Stored};
 use crate::terraform;
 use crate::unit::{Conventions, Unit};
-use crate::worker::{Tally, Worker};
+use crate::worker::{Line, Tally, Worker};
 
 /// An API group that does not answer must not keep the other units from starting.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(3);
@@ -35,6 +36,7 @@ pub struct Options {
     /// Those of every dialect that will add units.
     pub conventions: Vec<Arc<Conventions>>,
     pub screens: Vec<Screen>,
+    pub lookalikes: Lookalikes,
     /// Without one, remote bases and files are refused.
     pub fetcher: Option<Fetcher>,
     /// Without one, only age keys decrypt.
@@ -97,10 +99,10 @@ pub(crate) struct Shared {
     pub renders: Semaphore,
     /// For those that have given their turn back while they wait for a program.
     pub slow_renders: Semaphore,
-    pub lazy_saves: Semaphore,
+    pub lazy_saves: Line,
     /// Workers that have yet to track their stored inventory.
     pub loading: Tally,
-    /// Workers in the middle of a pass.
+    /// Workers that are in a pass, or wait for their turn to make one.
     pub busy: Tally,
     pub running: Tally,
     pub reports: Mutex<HashMap<ObjectId, Arc<Report>>>,
@@ -138,7 +140,7 @@ impl Engine {
             // At least two, so that one slow render does not stop all others.
             renders: Semaphore::new(cores.clamp(2, 8)),
             slow_renders: Semaphore::new(SLOW_RENDERS_AT_ONCE),
-            lazy_saves: Semaphore::new(LAZY_SAVES_AT_ONCE),
+            lazy_saves: Line::new(LAZY_SAVES_AT_ONCE),
             loading: Tally::default(),
             busy: Tally::default(),
             running: Tally::default(),

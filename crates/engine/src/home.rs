@@ -19,8 +19,26 @@ impl Options {
 }
 
 impl Shared {
-    /// For when a write has found the home namespace missing.
-    pub async fn make_home(&self) -> Result<(), ApiError> {
+    /// Sends a `write` into `namespace`. If that is home and is missing, makes it and writes again.
+    pub async fn making_home<T, F>(
+        &self,
+        namespace: &str,
+        write: impl Fn() -> F,
+    ) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        let lacks_home = |error: &ApiError| {
+            *namespace == *self.options.home && error.is_not_found() && !error.is_kind_missing()
+        };
+        match write().await {
+            Err(error) if lacks_home(&error) => self.make_home().await?,
+            answer => return answer,
+        }
+        write().await
+    }
+
+    async fn make_home(&self) -> Result<(), ApiError> {
         let Options {
             home, namespace, ..
         } = &self.options;

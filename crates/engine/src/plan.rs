@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use manifest::{Digest, Hasher, ObjectId};
+use manifest::{Digest, ObjectId};
 
 use crate::desired::Desired;
 use crate::graph::Claim;
@@ -220,18 +220,6 @@ impl<'a> Plan<'a> {
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
         self.stages.iter().flat_map(|stage| &stage.steps)
-    }
-
-    /// Names the plan by what it does, whatever commit led to it. A Secret's values stay out.
-    pub fn id(&self) -> Digest {
-        let mut hasher = Hasher::default();
-        for Step { object, action } in self.steps() {
-            hasher.part(object.id.to_string()).part([action.kind as u8]);
-            if !object.id.kind.is("", "Secret") {
-                hasher.part(object.digest);
-            }
-        }
-        hasher.finish()
     }
 }
 

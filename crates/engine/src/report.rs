@@ -85,6 +85,10 @@ pub enum Phase {
     Release,
 }
 
+/// The reasons with which a driver stalls after a failure, for a dialect that words them otherwise.
+pub const RETRIES_EXCEEDED: &str = "RetriesExceeded";
+pub const NO_ROLLBACK_TARGET: &str = "MissingRollbackTarget";
+
 impl From<&Stall> for Outcome {
     fn from(stall: &Stall) -> Self {
         Self::Stalled {
@@ -137,6 +141,8 @@ pub enum Topic {
     Contested,
     Skipped,
     Paused,
+    /// Several sources give one object, and the last counts.
+    Repeated,
     Warning,
 }
 

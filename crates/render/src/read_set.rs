@@ -13,6 +13,9 @@ use crate::remotes::Answers;
 use crate::scan::{self, Scan};
 use crate::{ConfigData, Fetched, Inputs, KeyService, Remote};
 
+/// So many entries take well under a millisecond to look at.
+const SMALL_EFFORT: usize = 500;
+
 /// The default holds for no inputs. Has no `Debug`, because the digest covers Secrets.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct ReadSet {
@@ -22,6 +25,8 @@ pub struct ReadSet {
     configs: Box<[ObjectId]>,
     remotes: Box<[Remote]>,
     answers: Digest,
+    /// About how many entries of the tree the answers covered.
+    effort: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +67,12 @@ impl ReadSet {
         answers.finish() == self.answers
     }
 
+    /// Whether [`Self::holds`] is too quick to be worth another thread.
+    pub fn is_small(&self) -> bool {
+        let reads = |(question, _): &(Question, u32)| *question == Question::Read;
+        self.effort <= SMALL_EFFORT && !self.questions.iter().any(reads)
+    }
+
     /// The remote bases and files that the render asked for, fetched or not.
     pub fn remotes(&self) -> &[Remote] {
         &self.remotes
@@ -90,6 +101,7 @@ pub(crate) struct Recorder<'a> {
 struct Notes {
     tree: BTreeMap<(Question, String), Digest>,
     configs: BTreeMap<ObjectId, Digest>,
+    listed: usize,
 }
 
 impl<'a> Recorder<'a> {
@@ -102,11 +114,10 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn scan(&self, directory: &str) -> Result<Scan, Diagnostic> {
-        self.note(
-            Question::Scan,
-            directory,
-            scan::scan(&*self.inputs.tree, directory),
-        )
+        let found = scan::scan(&*self.inputs.tree, directory);
+        // One that failed may have walked up to its limit.
+        self.notes().listed += (found.as_ref()).map_or(SMALL_EFFORT, |it| it.resources.len());
+        self.note(Question::Scan, directory, found)
     }
 
     pub fn revision(&self) -> &'a str {
@@ -168,6 +179,7 @@ impl<'a> Recorder<'a> {
             configs: notes.configs.keys().cloned().collect(),
             remotes: remotes.into(),
             answers: answers.finish(),
+            effort: notes.tree.len() + notes.listed,
         }
     }
 
@@ -203,7 +215,9 @@ impl Tree for Recorder<'_> {
     }
 
     fn list(&self, path: &str) -> Result<Vec<(String, Entry)>, Diagnostic> {
-        self.note(Question::List, path, self.inputs.tree.list(path))
+        let listing = self.inputs.tree.list(path);
+        self.notes().listed += listing.as_ref().map_or(0, Vec::len);
+        self.note(Question::List, path, listing)
     }
 
     fn content_id(&self, path: &str) -> Result<Digest, Diagnostic> {

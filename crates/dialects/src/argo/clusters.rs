@@ -214,7 +214,7 @@ impl Connections {
         if let Some(cluster) = open.get(&key).and_then(Weak::upgrade) {
             return Ok(Some(cluster));
         }
-        let client = kube::Client::try_from(client_config(secret)?)
+        let client = engine::cluster::client(client_config(secret)?)
             .map_err(|_| fault(secret, "its token or its certificates cannot be used"))?;
         let name = Some(found.name).filter(|it| !it.is_empty());
         let cluster = engine.connect(client, name.unwrap_or(found.server));

@@ -1,10 +1,10 @@
 //! How Argo CD marks and orders the objects of an Application.
 
+use api::argo::names::INSTANCE_LABEL;
 use engine::{Conventions, Place, Switch, Takeover};
 use manifest::GroupKind;
 
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const MARK_PREFIX: &str = "argocd.argoproj.io/";
 const FIELD_MANAGER: &str = "argocd-controller";
 
@@ -47,14 +47,12 @@ pub fn conventions() -> Conventions {
         value,
     };
     let takeover = |prefix: &str, is_former_owner| Takeover {
-        prefix: prefix.to_owned(),
         applies: is_former_owner,
         on_adoption_only: is_former_owner,
-        only_with_label: None,
+        ..Takeover::of(prefix)
     };
     let crds = api::argo::crds().into_iter();
     Conventions {
-        field_manager: FIELD_MANAGER,
         // Argo CD applies on the client's side by default, which shows as an update.
         delegates: vec![FIELD_MANAGER],
         unit_kinds: vec![super::resource("Application").kind],
@@ -65,9 +63,6 @@ pub fn conventions() -> Conventions {
             "helm.sh/resource-policy",
             INSTANCE_LABEL,
         ],
-        ignore: Vec::new(),
-        keep: Vec::new(),
-        create_only: Vec::new(),
         merge: vec![option("ClientSideApplyMigration=false")],
         force: vec![option("Force=true")],
         takeovers: vec![
@@ -76,9 +71,8 @@ pub fn conventions() -> Conventions {
             takeover(api::flux::names::FIELD_MANAGER, true),
             super::application::release::former_fields(),
         ],
-        leftover_labels: Vec::new(),
-        leftover_annotations: Vec::new(),
         place: Box::new(place),
+        ..Conventions::plain(FIELD_MANAGER)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The patterns of Argo CD's settings: `*`, `?`, `[a-z]`, `[!a]` and `{a,b}`, with no separator.
 
-use regex::Regex;
+use render::argo::Glob;
 
 /// A pattern that is not well formed matches nothing.
 pub fn matches(pattern: &str, text: &str) -> bool {
     if !pattern.contains(['?', '[', '{', '\\']) {
         return matches_stars(pattern, text);
     }
-    Regex::new(&to_regex(pattern)).is_ok_and(|regex| regex.is_match(text))
+    Glob::flat(pattern).is_ok_and(|glob| glob.matches(text))
 }
 
 /// The usual case, which is asked for each object and so must not compile anything.
@@ -23,38 +23,6 @@ fn matches_stars(pattern: &str, text: &str) -> bool {
     let found =
         inner.and_then(|it| parts.try_fold(it, |rest, part| Some(rest.split_once(part)?.1)));
     found.is_some()
-}
-
-fn to_regex(pattern: &str) -> String {
-    let (mut regex, mut chars) = ("(?s)^(?:".to_owned(), pattern.chars().peekable());
-    let (mut in_class, mut braces) = (false, 0);
-    let literal = |c: char| regex::escape(c.encode_utf8(&mut [0; 4]));
-    while let Some(c) = chars.next() {
-        match (c, in_class) {
-            ('\\', _) => regex += &literal(chars.next().unwrap_or('\\')),
-            ('-' | ']', true) => {
-                in_class = c != ']';
-                regex.push(c);
-            }
-            ('[', false) => {
-                in_class = true;
-                regex += chars.next_if_eq(&'!').map_or("[", |_| "[^");
-            }
-            ('*', false) => regex += ".*",
-            ('?', false) => regex += ".",
-            ('{', false) => {
-                braces += 1;
-                regex += "(?:";
-            }
-            (',', false) if braces > 0 => regex += "|",
-            ('}', false) if braces > 0 => {
-                braces -= 1;
-                regex += ")";
-            }
-            _ => regex += &literal(c),
-        }
-    }
-    regex + ")$"
 }
 
 #[cfg(test)]

@@ -12,7 +12,6 @@ mod project;
 mod set;
 mod sources;
 mod windows;
-mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -81,4 +80,13 @@ impl Dialect {
         let sets = set::start(&self.engine, &pool, config.clone());
         tokio::join!(application::serve(self, pool, config, loaded), sets);
     }
+}
+
+/// For `cargo xtask fuzz`.
+#[doc(hidden)]
+pub mod parsers {
+    pub use super::glob::matches as glob_matches;
+    pub use super::ignore::Rules as IgnoreRules;
+    pub use super::set::Templates;
+    pub use super::sources::{check_repository, normalised};
 }

@@ -41,10 +41,9 @@ const LAST_KINDS: [&str; 2] = [
 pub fn conventions(settings: &Settings) -> Conventions {
     let switch = |key, value| Switch { key, value };
     let takeover = |prefix: &str, applies, on_adoption_only| Takeover {
-        prefix: prefix.to_owned(),
         applies,
         on_adoption_only,
-        only_with_label: None,
+        ..Takeover::of(prefix)
     };
     let mut takeovers = vec![
         takeover("kubectl", true, false),
@@ -61,9 +60,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
     );
     let custom_stage = settings.custom_stage_kinds.clone();
     Conventions {
-        field_manager: FIELD_MANAGER,
         unit_kinds: vec![Kustomizations::resource().kind],
-        delegates: Vec::new(),
         own_crds: super::peer::own_crds().to_vec(),
         mark_prefixes: vec!["kustomize.toolkit.fluxcd.io/"],
         ignore: vec![switch(RECONCILE, DISABLED), switch(SSA, "Ignore")],
@@ -79,6 +76,7 @@ pub fn conventions(settings: &Settings) -> Conventions {
             "fluxcd.io/sync-checksum",
         ],
         place: Box::new(move |kind| place(kind, &custom_stage)),
+        ..Conventions::plain(FIELD_MANAGER)
     }
 }
 

@@ -2,10 +2,11 @@
 
 pub(crate) mod artifact_generator;
 pub(crate) mod bucket;
+mod common;
 mod conventions;
+mod dialect;
 pub(crate) mod external_artifact;
 pub(crate) mod git_repository;
-mod head;
 pub(crate) mod helm_chart;
 pub(crate) mod helm_release;
 pub(crate) mod helm_repository;
@@ -16,7 +17,7 @@ mod rules;
 pub mod sources;
 
 pub(crate) use conventions::conventions;
-
+pub(crate) use dialect::Dialect;
 use manifest::GroupKind;
 pub(crate) use peer::screen;
 pub use sources::Artifacts;

@@ -13,7 +13,7 @@ use render::{KeyService, WrappedKey};
 use serde_json::{Value, json};
 use tools::{Run, Tool, Toolbox};
 
-use self::credentials::Credentials;
+pub use self::credentials::Credentials;
 
 /// The render that waits for it takes up one of a few places.
 const DEADLINE: Duration = Duration::from_secs(20);

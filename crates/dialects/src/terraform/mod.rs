@@ -8,9 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use api::terraform::names::WORKSPACE_GROUPS;
-use engine::{Conventions, Engine, Place};
+use engine::crossplane::Lookalikes;
+use engine::{Conventions, Engine};
+#[doc(hidden)]
+pub use tofu::template::expand as expand_placeholders;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
+pub(crate) use workspace::health::assess as workspace_health;
 
 use crate::presence::{Presence, Serve, Sight, while_ours};
 
@@ -43,24 +47,18 @@ pub(crate) fn conventions(settings: &Settings) -> Conventions {
         unit_kinds.push(tofu::resource().kind);
     }
     Conventions {
-        field_manager: shared::FIELD_MANAGER,
-        delegates: Vec::new(),
         unit_kinds,
-        own_crds: Vec::new(),
         mark_prefixes: vec!["hawser.dev/"],
-        ignore: Vec::new(),
-        keep: Vec::new(),
-        create_only: Vec::new(),
-        merge: Vec::new(),
-        force: Vec::new(),
-        takeovers: Vec::new(),
-        leftover_labels: Vec::new(),
-        leftover_annotations: Vec::new(),
-        place: Box::new(|_| Place {
-            stage: 0,
-            rank: 0,
-            awaited: false,
-        }),
+        ..Conventions::plain(shared::FIELD_MANAGER)
+    }
+}
+
+/// Also while the provider serves them, since units deliver them all the same.
+pub(crate) fn lookalikes() -> Lookalikes {
+    let rule = |group| (workspace::resource(group).kind, workspace_health as _);
+    Lookalikes {
+        groups: WORKSPACE_GROUPS.into(),
+        health: WORKSPACE_GROUPS.map(rule).into(),
     }
 }
 

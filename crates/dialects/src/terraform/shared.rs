@@ -17,11 +17,7 @@ pub const FIELD_MANAGER: &str = "hawser";
 
 /// With half a spec we could destroy the wrong thing, so every stall stops a teardown too.
 pub fn stall(reason: &'static str, message: impl Into<String>) -> Stall {
-    Stall {
-        reason,
-        message: message.into(),
-        target_unknown: true,
-    }
+    Stall::new(reason, message).with_unknown_target(true)
 }
 
 pub fn invalid(message: impl Into<String>) -> Stall {

@@ -3,6 +3,7 @@
 mod hooks;
 mod mask;
 mod normalize;
+mod screen;
 mod unknown_fields;
 
 use std::fmt;
@@ -13,21 +14,14 @@ use manifest::{Diagnostic, Digest, GroupKind, Hasher, Location, Object, ObjectId
 pub use mask::{mask, secret_values};
 pub use normalize::is_built_in;
 use parking_lot::Mutex;
+pub use screen::{Screen, Screened, passes_screens};
 use serde_json::Value;
 
+use crate::crossplane::{self, Lookalikes};
 use crate::marks::Marks;
-use crate::report::{Notice, Topic};
+use crate::report::Notice;
 use crate::sync::Role;
 use crate::unit::{Place, Unit};
-
-/// Looks at each rendered object before anything else does, and may change it.
-pub type Screen = Arc<dyn Fn(&mut Value) -> Option<Screened> + Send + Sync>;
-
-/// Each holds the reason, for the user.
-pub enum Screened {
-    Skip(String),
-    Changed(String),
-}
 
 /// Has no `Debug`, and prints as its place and id, so that no Secret's value can be printed.
 pub struct Desired {
@@ -77,6 +71,7 @@ pub fn prepare(
     secrets: Vec<String>,
     unit: &Unit,
     screens: &[Screen],
+    lookalikes: &Lookalikes,
 ) -> Result<Prepared, Diagnostic> {
     let secrets: Arc<[String]> = secrets.into();
     let mut prepared = Prepared::default();
@@ -87,7 +82,7 @@ pub fn prepare(
     let targets: Vec<render::Target> = targets
         .collect::<Result<_, _>>()
         .map_err(|error| error.about("an ignore rule"))?;
-    'objects: for Object { mut value, origin } in rendered {
+    for Object { mut value, origin } in rendered {
         let role = match unit.treatment() {
             Some(it) => {
                 it.wishes(&Marks::of(&value, &unit.conventions.mark_prefixes))
@@ -106,25 +101,9 @@ pub fn prepare(
             let message = "an object needs apiVersion, kind and metadata.name, each a string";
             return Err(Diagnostic::new(message).at(origin));
         };
-        if let Some(reason) = unit.treatment().and_then(|it| it.excludes(&id)) {
-            prepared.notices.push(Notice {
-                topic: Topic::Skipped,
-                message: format!("{id}: {reason}"),
-            });
+        if !passes_screens(&id, &mut value, unit, screens, &mut prepared.notices) {
             prepared.skipped.push(id);
             continue;
-        }
-        for screened in screens.iter().filter_map(|screen| screen(&mut value)) {
-            let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
-            let message = format!("{id}: {reason}");
-            prepared.notices.push(Notice {
-                topic: Topic::Skipped,
-                message,
-            });
-            if matches!(screened, Screened::Skip(_)) {
-                prepared.skipped.push(id);
-                continue 'objects;
-            }
         }
         let rules = unit
             .ignore
@@ -145,7 +124,7 @@ pub fn prepare(
             }),
         }
     }
-    crate::crossplane::arrange(&mut prepared.objects);
+    crossplane::arrange(&mut prepared.objects, lookalikes);
     prepared.objects.sort_by(|a, b| a.turn().cmp(&b.turn()));
     (prepared.hooks).sort_by(|a, b| a.template.turn().cmp(&b.template.turn()));
     Ok(prepared)

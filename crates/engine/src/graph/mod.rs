@@ -3,14 +3,16 @@
 //! Everything here is in memory and under one lock. A unit that must wait for another leaves its
 //! name, and is woken when that one changes.
 
+mod doubts;
 mod order;
 mod ownership;
 mod prune_gate;
+mod relation;
 mod sources;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use manifest::{GroupKind, ObjectId};
@@ -19,6 +21,7 @@ pub use ownership::Fate;
 use ownership::Parties;
 pub use ownership::{Claim, Wanted};
 pub use prune_gate::{BROKEN_PEER, Child, Hold};
+use relation::Relation;
 pub use sources::{Revision, SourceState};
 use tokio::sync::Notify;
 
@@ -72,7 +75,13 @@ pub struct Graph {
     pub retries_asked: u64,
     sources: HashMap<ObjectId, (Epoch, SourceState)>,
     nodes: HashMap<ObjectId, Node>,
-    by_source: HashMap<ObjectId, HashSet<ObjectId>>,
+    /// The units that read each source.
+    readers: Relation,
+    /// The units that need each unit.
+    dependants: Relation,
+    /// The units that have each unit among their children.
+    renderers: Relation,
+    doubted: BTreeSet<ObjectId>,
     /// The units that have not tried to render yet, so that anything may be theirs.
     newcomers: HashSet<ObjectId>,
     /// Kinds of unit that are left to another controller for now.
@@ -87,7 +96,7 @@ impl Graph {
     pub fn add(&mut self, unit: Arc<Unit>, waker: Arc<Notify>, stored: &Stored) {
         let id = unit.id.clone();
         self.remove(&id);
-        self.join_sources(&unit);
+        self.relate(&unit, Relation::insert);
         let node = Node {
             confirmed_generation: 0,
             combined: None,
@@ -109,6 +118,7 @@ impl Graph {
         };
         self.nodes.insert(id.clone(), node);
         self.newcomers.insert(id.clone());
+        self.doubt_with_renderers(&id);
         self.set_saved(&id, Arc::new(stored.inventory.clone()));
         self.announce(&id);
     }
@@ -134,8 +144,9 @@ impl Graph {
         if let Some(saved) = carried {
             self.set_saved(&id, saved);
         }
-        self.leave_sources(&old);
-        self.join_sources(&unit);
+        self.relate(&old, Relation::remove);
+        self.relate(&unit, Relation::insert);
+        self.doubt_with_renderers(&id);
         self.wake(&id);
         if unit.deleting == old.deleting {
             self.announce(&id)
@@ -155,9 +166,21 @@ impl Graph {
         self.newcomers.remove(id);
         self.set_wanted(id, None);
         self.set_saved(id, Arc::default());
+        self.set_children(id, Vec::new());
         if let Some(node) = self.nodes.remove(id) {
-            self.leave_sources(&node.unit);
+            self.relate(&node.unit, Relation::remove);
+            self.doubt_with_renderers(id);
+            self.doubted.remove(id);
             self.announce(id);
+        }
+    }
+
+    fn relate(&mut self, unit: &Unit, change: fn(&mut Relation, &ObjectId, &ObjectId)) {
+        for source in unit.sources() {
+            change(&mut self.readers, source, &unit.id);
+        }
+        for needed in &unit.needs {
+            change(&mut self.dependants, needed, &unit.id);
         }
     }
 
@@ -179,7 +202,9 @@ impl Graph {
 
     pub fn set_served(&mut self, kind: &GroupKind, served: bool) {
         if served {
-            self.unserved.remove(kind);
+            if self.unserved.remove(kind) {
+                self.doubted.extend(self.nodes.keys().cloned());
+            }
         } else if self.unserved.insert(kind.clone()) {
             let awaited = self.waiting.keys().filter(|id| id.kind == *kind);
             for id in awaited.cloned().collect::<Vec<_>>() {
@@ -221,6 +246,7 @@ impl Graph {
         });
         if (node.rendered, node.broken_since) != (Some(basis), broken_since) {
             (node.rendered, node.broken_since) = (Some(basis), broken_since);
+            self.doubt(id);
             self.announce(id);
         }
         if wanted.is_some() {

@@ -114,12 +114,7 @@ impl Graph {
     pub fn leaving_dependant(&mut self, id: &ObjectId) -> Option<Dependant> {
         let outlives =
             (self.nodes.get(id)).is_some_and(|node| node.unit.policy.outlives_dependants);
-        let dependants = self
-            .nodes
-            .values()
-            .filter(|node| node.unit.needs.contains(id));
-        let (descendant, first) = dependants
-            .map(|node| &node.unit.id)
+        let (descendant, first) = (self.dependants.of(id))
             .filter(|other| {
                 self.is_leaving(other)
                     || outlives && (&other.kind, &other.namespace) == (&id.kind, &id.namespace)

@@ -1,6 +1,7 @@
 //! Holds a prune back while some other unit may still turn out to want the object.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow::{Break, Continue};
 
 use manifest::ObjectId;
 
@@ -35,17 +36,6 @@ impl Hold {
 }
 
 impl Graph {
-    pub fn set_children(&mut self, id: &ObjectId, children: Vec<(ObjectId, Child)>) {
-        if let Some(node) = self
-            .nodes
-            .get_mut(id)
-            .filter(|node| node.children != children)
-        {
-            node.children = children;
-            self.announce(id);
-        }
-    }
-
     /// The earliest revision that can have made an object of the unit's next render stale.
     pub fn behind_since(&self, id: &ObjectId) -> Option<Epoch> {
         self.nodes.get(id)?.behind_since
@@ -68,11 +58,7 @@ impl Graph {
         mine_too: bool,
     ) -> Option<ObjectId> {
         let site = &self.nodes.get(me)?.unit.site;
-        let staying = self
-            .nodes
-            .values()
-            .filter(|node| !self.is_leaving(&node.unit.id));
-        let (resident, unit) = staying
+        let (resident, unit) = (self.nodes.values())
             .filter_map(|node| {
                 let wanted = node.wanted.iter().flat_map(|wanted| wanted.keys());
                 let inside = wanted
@@ -81,6 +67,7 @@ impl Graph {
                     .filter(|id| &*id.namespace == namespace);
                 Some((inside.min()?.clone(), node.unit.id.clone()))
             })
+            .filter(|(_, unit)| !self.is_leaving(unit))
             .min()?;
         self.wait_for(me, &unit);
         Some(resident)
@@ -104,6 +91,7 @@ impl Graph {
     pub fn unsettle(&mut self, id: &ObjectId) {
         if let Some(node) = self.nodes.get_mut(id) {
             node.rendered = None;
+            self.doubt(id);
         }
     }
 
@@ -131,23 +119,34 @@ impl Graph {
             parent.applying
                 || children.any(|(id, child)| *id == unit.id && self.is_in_transit(id, *child))
         };
-        let peers = self
-            .parents(&unit.id)
-            .flat_map(|parent| self.by_source.get(&parent.unit.source));
-        let peers = peers.flatten().filter_map(|id| self.nodes.get(id));
-        let is_rendering = |peer: &&Node| {
-            let has_source = matches!(self.source(&peer.unit.source).1, SourceState::Available(_));
-            has_source && !peer.unit.is_release() && !peer.unit.deleting && !self.has_rendered(peer)
-        };
-        let awaited = self
-            .parents(&unit.id)
-            .filter(is_ahead)
-            .chain(peers.filter(is_rendering))
-            .next();
-        let awaited = awaited.map(|node| node.unit.id.clone());
+        let ahead = self.parents(&unit.id).find(is_ahead);
+        let ahead = ahead.map(|node| node.unit.id.clone());
+        let awaited = ahead.or_else(|| self.rendering_beside_parents(&unit.id));
         awaited
             .inspect(|other| self.wait_for(&unit.id, other))
             .is_some()
+    }
+
+    fn rendering_beside_parents(&mut self, id: &ObjectId) -> Option<ObjectId> {
+        let sources = Vec::from_iter(self.parents(id).map(|it| it.unit.source.clone()));
+        if sources.is_empty() {
+            return None;
+        }
+        let mut found = None;
+        self.search_doubted(|graph, peer @ Node { unit, .. }| {
+            let is_rendering = !unit.is_release()
+                && !unit.deleting
+                && unit.sources().any(|source| sources.contains(source))
+                && !graph.has_rendered(peer)
+                && matches!(graph.source(&unit.source).1, SourceState::Available(_));
+            found = is_rendering.then(|| unit.id.clone());
+            if is_rendering {
+                Break(())
+            } else {
+                Continue(())
+            }
+        });
+        found
     }
 
     /// A leaving child that needs its account, or the namespace of its release or state, to delete its objects.
@@ -190,28 +189,15 @@ impl Graph {
 
     /// The widest hold on the unit's prune.
     pub fn prune_hold(&mut self, me: &ObjectId) -> Option<Hold> {
-        let mine = self.nodes.get(me)?;
-        let peers = || (mine.unit.sources().filter_map(|it| self.by_source.get(it))).flatten();
-        let their_releases = peers().flat_map(|peer| self.child_releases(peer));
-        let (since, awaited, node, what) = peers()
-            .chain(their_releases)
-            .chain(mine.children.iter().map(|(child, _)| child))
-            .chain(&self.newcomers)
-            .filter_map(|id| self.nodes.get(id))
-            .chain(self.parents(me))
-            .filter_map(|node| {
-                let (since, awaited, what) = self.unsettled(node)?;
-                // If the last run got no further with us than with it, one commit stopped both.
-                let in_step = mine.resumed_from.is_some() && mine.resumed_from == node.resumed_from;
-                let since = if in_step {
-                    since.max(FIRST_EPOCH)
-                } else {
-                    since
-                };
-                (!self.is_leaving(&node.unit.id)).then_some((since, awaited, node, what))
-            })
-            .max_by_key(|(since, awaited, ..)| (*since, *awaited))?;
-        let (awaited, peer) = (awaited.clone(), node.unit.id.clone());
+        let mut widest = None;
+        self.search_doubted(|graph, node| {
+            widest = widest.take().max(graph.hold_by(node, me));
+            match widest {
+                Some((Epoch::MAX, ..)) => Break(()),
+                _ => Continue(()),
+            }
+        });
+        let (since, awaited, peer, what) = widest?;
         let reason = if awaited == peer {
             format!("{peer} {what}")
         } else {
@@ -222,8 +208,47 @@ impl Graph {
         Some(Hold { since, reason })
     }
 
+    /// The epoch of the hold, the unit to wait for, the one that holds, and why.
+    fn hold_by(
+        &self,
+        node: &Node,
+        me: &ObjectId,
+    ) -> Option<(Epoch, ObjectId, ObjectId, &'static str)> {
+        let (mine, id) = (self.nodes.get(me)?, &node.unit.id);
+        if !self.may_take_from(node, mine) || self.is_leaving(id) {
+            return None;
+        }
+        let (since, awaited, what) = self.unsettled(node)?;
+        // If the last run got no further with us than with it, one commit stopped both.
+        let in_step = mine.resumed_from.is_some() && mine.resumed_from == node.resumed_from;
+        let since = if in_step {
+            since.max(FIRST_EPOCH)
+        } else {
+            since
+        };
+        Some((since, awaited.clone(), id.clone(), what))
+    }
+
+    /// Whether one commit can move an object between the two.
+    fn may_take_from(&self, taker: &Node, giver: &Node) -> bool {
+        let id = &taker.unit.id;
+        let is_peer = |node: &Node| {
+            let mut sources = node.unit.sources();
+            sources.any(|source| giver.unit.sources().any(|own| own == source))
+        };
+        let mut renderers = self.renderers.of(id).filter_map(|it| self.nodes.get(it));
+        is_peer(taker)
+            || self.newcomers.contains(id)
+            || renderers
+                .any(|it| it.unit.id == giver.unit.id || taker.unit.is_release() && is_peer(it))
+            || self.parents(&giver.unit.id).any(|it| it.unit.id == *id)
+    }
+
     /// Why we cannot tell yet what the unit, or a child of it, wants.
-    fn unsettled<'a>(&self, node: &'a Node) -> Option<(Epoch, &'a ObjectId, &'static str)> {
+    pub(super) fn unsettled<'a>(
+        &self,
+        node: &'a Node,
+    ) -> Option<(Epoch, &'a ObjectId, &'static str)> {
         let id = &node.unit.id;
         if node.unit.is_terraform() {
             return None;

@@ -61,7 +61,8 @@ impl Graph {
             Some(state) => self.sources.insert(source.clone(), (self.epoch, state)),
             None => self.sources.remove(source),
         };
-        for id in self.by_source.get(source).into_iter().flatten() {
+        for id in self.readers.of(source) {
+            self.doubted.insert(id.clone());
             if let Some(node) = self.nodes.get_mut(id) {
                 node.behind_since.get_or_insert(self.epoch);
                 node.waker.notify_one();
@@ -104,24 +105,6 @@ impl Graph {
     pub fn epoch_of(&self, unit: &Unit) -> Epoch {
         let known = unit.sources().filter_map(|id| self.sources.get(id));
         known.map(|(epoch, _)| *epoch).max().unwrap_or(0)
-    }
-
-    pub(super) fn join_sources(&mut self, unit: &Unit) {
-        for source in unit.sources() {
-            let units = self.by_source.entry(source.clone()).or_default();
-            units.insert(unit.id.clone());
-        }
-    }
-
-    pub(super) fn leave_sources(&mut self, unit: &Unit) {
-        for source in unit.sources() {
-            if let Some(units) = self.by_source.get_mut(source)
-                && units.remove(&unit.id)
-                && units.is_empty()
-            {
-                self.by_source.remove(source);
-            }
-        }
     }
 }
 

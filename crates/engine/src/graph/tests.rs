@@ -234,3 +234,49 @@ fn a_unit_on_another_source_keeps_what_it_lists_until_it_renders() {
         Some((&id("Unit", "b"), true))
     );
 }
+
+#[test]
+fn no_sequence_of_events_hides_a_unit_that_is_in_doubt() {
+    let names = ["a", "b", "c", "d"];
+    let mut world = World::of(&[]);
+    let mut in_doubt = 0;
+    for step in 0..20_000u32 {
+        let dice = Digest::of(step.to_le_bytes());
+        let roll = |index: usize, sides: usize| usize::from(dice.as_ref()[index]) % sides;
+        let (name, other) = (names[roll(0, 4)], id("Unit", names[roll(1, 4)]));
+        let (me, generation) = (id("Unit", name), 1 + roll(2, 2) as i64);
+        match roll(3, 24) {
+            0 | 1 => (world.0).add(Arc::new(unit(name)), Arc::default(), &Stored::default()),
+            2 => world.0.remove(&me),
+            3 => drop(world.commit()),
+            4 | 5 => world.0.update(Arc::new(Unit {
+                generation,
+                ..unit(name)
+            })),
+            6 => world.fail(name),
+            7 => world.0.unsettle(&me),
+            8 => world.0.set_served(&me.kind, generation == 1),
+            9 => world.0.set_children(&me, vec![(other, Child::Pending(1))]),
+            10..=12 => (world.0).set_children(&me, vec![(other, Child::Applied { generation })]),
+            _ => world.render(name, &[]),
+        }
+        let mut found = HashSet::new();
+        world.0.search_doubted(|_, node| {
+            found.insert(node.unit.id.clone());
+            std::ops::ControlFlow::Continue(())
+        });
+        let all = world.0.nodes.values().filter(|it| world.0.is_in_doubt(it));
+        assert_eq!(found, all.map(|it| it.unit.id.clone()).collect(), "{step}");
+        in_doubt += found.len();
+    }
+    assert!((10_000..60_000).contains(&in_doubt), "{in_doubt}");
+}
+
+#[test]
+fn a_prune_waits_for_the_unit_that_a_commit_wakes_last() {
+    let mut world = World::of(&[("a", &["x"]), ("b", &[]), ("c", &[])]);
+    world.commit();
+    world.render("a", &[]);
+    let hold = world.0.prune_hold(&id("Unit", "a")).unwrap();
+    assert_eq!(hold.reason, "Unit/shop/c has not rendered this revision");
+}

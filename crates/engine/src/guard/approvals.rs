@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::advice::INSTALL_WITH_POLICY;
 use api::own::approval::{ADMISSION_GROUP, NOT_THE_CALLER, POLICY};
 use api::own::plan::phase;
 use api::own::{GROUP, VERSION};
@@ -15,8 +16,6 @@ use crate::cluster::{Api, ApiError};
 use crate::engine::Shared;
 
 const RETRY: Duration = Duration::from_secs(2);
-const INSTALL: &str =
-    "install it with `hawser crds --policy | kubectl apply --server-side -f -`, and approve again";
 
 pub async fn keep_verifying(shared: Arc<Shared>) {
     loop {
@@ -108,7 +107,8 @@ async fn doubt_about_policy(api: &Api, offer: &Offer) -> Result<Option<String>, 
         }
         Ok(_) => {
             return Ok(Some(format!(
-                "the policy {POLICY} is not enforced, so the approver may be forged; {INSTALL}"
+                "the policy {POLICY} is not enforced, so the approver may be forged; \
+                 install it with `{INSTALL_WITH_POLICY}`, and approve again"
             )));
         }
     }

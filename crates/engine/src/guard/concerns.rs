@@ -4,7 +4,7 @@ use manifest::ObjectId;
 use serde_json::Value;
 
 use super::Action;
-use crate::health::crossplane;
+use crate::crossplane;
 
 /// A unit may lose fewer objects than this unasked, unless it loses all.
 const LARGE_LOSS: usize = 10;
@@ -35,7 +35,7 @@ pub fn of_object(id: &ObjectId, object: &Value) -> Option<String> {
         () if is_storage(id) && !is_ephemeral(object) => "its data would be lost",
         () if is_cluster => "the cluster would be destroyed",
         () if id.kind.is("ceph.rook.io", "CephCluster") => "its volumes would be lost",
-        () if crossplane::is_resource(object) && !orphans(&object["spec"]) => {
+        () if crossplane::looks_like_resource(object) && !crossplane::orphans(object) => {
             "Crossplane would destroy what it stands for"
         }
         () => return None,
@@ -86,32 +86,6 @@ fn is_ephemeral(claim: &Value) -> bool {
         .into_iter()
         .flatten();
     owners.any(|owner| owner["apiVersion"] == "v1" && owner["kind"] == "Pod")
-}
-
-/// What becomes of the thing outside the cluster that an object stands for, when the object goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum External {
-    Destroyed,
-    Orphaned,
-}
-
-/// A composite that a claim holds is the same thing as the claim, and so does not count again.
-pub fn external(object: &Value) -> Option<External> {
-    let spec = &object["spec"];
-    (crossplane::is_resource(object) && spec["claimRef"].is_null()).then(|| match orphans(spec) {
-        true => External::Orphaned,
-        false => External::Destroyed,
-    })
-}
-
-/// A value other than the default counts in either field, and `Delete` among the policies wins.
-fn orphans(spec: &Value) -> bool {
-    match spec["managementPolicies"].as_array() {
-        Some(policies) if policies.iter().all(|policy| policy != "*") => {
-            policies.iter().all(|policy| policy != "Delete")
-        }
-        _ => spec["deletionPolicy"] == "Orphan",
-    }
 }
 
 #[cfg(test)]

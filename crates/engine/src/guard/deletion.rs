@@ -10,7 +10,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::hearing::Hearing;
-use super::permit::{Cause, Permit, Protection, is_marked_to_stay, protection};
+use super::permit::{Cause, Permit};
+use super::protection::{Protection, is_marked_to_stay, protection};
 use super::reach::{Found, Survey, owners_of, uid_of};
 use super::step::{Action, Casualty, Concern, Step, Subject};
 use super::{Mode, concerns, weakening};
@@ -50,6 +51,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// `None` if it takes a hearing.
+    pub fn foregone(protection: Option<Protection>, seen: &Seen) -> Option<Self> {
+        match protection {
+            Some(Protection::Keep) => Some(Self::Keep),
+            _ if seen.terminating => Some(Self::Terminating),
+            Some(Protection::Paused(pause)) => Some(Self::Paused(pause)),
+            None => None,
+        }
+    }
+
     /// On a record that we made for the unit and that holds no data, such as a chart's source.
     pub fn on_generated(unit: &Unit, tracked: &Tracked) -> Self {
         let (live, now) = (tracked.live(), Timestamp::now());
@@ -151,13 +162,7 @@ impl Hearing {
         );
         let (mut survey, mut verdicts) = (Survey::new(&cluster), Vec::new());
         for (doomed, protection) in batch.iter().zip(protections) {
-            let foregone = match protection {
-                Some(Protection::Keep) => Some(Verdict::Keep),
-                _ if doomed.seen.terminating => Some(Verdict::Terminating),
-                Some(Protection::Paused(pause)) => Some(Verdict::Paused(pause)),
-                None => None,
-            };
-            if let Some(verdict) = foregone {
+            if let Some(verdict) = Verdict::foregone(protection, &doomed.seen) {
                 verdicts.push(verdict);
                 continue;
             }

@@ -43,10 +43,12 @@ pub async fn store(shared: &Shared, unit: &Unit, spec: PlanSpec) -> Result<Arc<F
     let is_closed = |error: &ApiError| {
         error.message.contains("is being terminated") || error.message.starts_with("namespaces ")
     };
+    let home = &shared.options.home;
     match store_in(shared, &namespace, unit, spec.clone()).await {
         Err(error) if is_closed(&error) => {
-            shared.make_home().await?;
-            store_in(shared, &shared.options.home, unit, spec).await
+            shared
+                .making_home(home, || store_in(shared, home, unit, spec.clone()))
+                .await
         }
         stored => stored,
     }

@@ -37,9 +37,9 @@ async fn stored(shared: &Shared, fresh: &str) -> Result<String, ApiError> {
     let secret = match shared.api.get(&path).await? {
         Some(secret) => secret,
         None => {
-            shared.make_home().await.ok();
             let secret = json!({"metadata": {"name": NAME}, "data": {"key": fresh}});
-            shared.api.post(&secrets, secret.to_string().into()).await?
+            let create = || shared.api.post(&secrets, secret.to_string().into());
+            shared.making_home(&shared.options.home, create).await?
         }
     };
     Ok(secret["data"]["key"].as_str().unwrap_or(fresh).to_owned())

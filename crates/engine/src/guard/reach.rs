@@ -9,14 +9,13 @@ use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use super::concerns::is_storage;
-use crate::cluster::{ApiError, Detail, Resource, Watch, WatchEvent};
+use crate::cluster::{ApiError, Deletable, Detail, Resource, Watch, WatchEvent};
+use crate::crossplane;
 use crate::desired::is_built_in;
 use crate::destination::Cluster;
 use crate::driver::CONCURRENCY;
-use crate::health::crossplane;
 
 const DEFINITIONS: &str = "apiextensions.k8s.io";
-const PACKAGES: &str = "pkg.crossplane.io";
 const MAX_ANCESTORS: usize = 32;
 /// They hold nothing that anyone would miss.
 const FLEETING: [&str; 4] = ["Event", "Endpoints", "Lease", "ControllerRevision"];
@@ -44,7 +43,7 @@ pub struct Reach {
 /// Remembers its answers, for one batch of deletions.
 pub struct Survey<'a> {
     cluster: &'a Cluster,
-    served: Option<Vec<Resource>>,
+    served: Option<Deletable>,
     /// By namespace: the claims and volumes that have owners, each with the UIDs of its ancestors.
     owned_storage: HashMap<String, Vec<(Found, HashSet<String>)>>,
     owners: HashMap<String, Vec<Value>>,
@@ -94,6 +93,10 @@ impl<'a> Survey<'a> {
                 let is_fleeting = is_built_in(&it.kind) && FLEETING.contains(&&*it.kind.kind);
                 it.namespaced && !is_fleeting && &*it.kind.group != api::own::GROUP
             };
+            if let Some(group) = self.served().await?.unknown.first() {
+                let message = format!("{group} does not answer; repair or delete its APIService");
+                return Err(ApiError { code: 503, message });
+            }
             let mut reach = self.list_all(&id.name, is_content).await?;
             reach.found.retain(|it| !it.is_terminating());
             return Ok(reach);
@@ -104,8 +107,9 @@ impl<'a> Survey<'a> {
             let is_defined =
                 |it: &Resource| defined.contains(&format!("{}.{}", it.plural, it.kind.group));
             reach = self.list_all("", is_defined).await?;
+            reach.unseen.extend(self.unserved(defined).await?);
             // Without its provider, what a managed resource stands for is never deleted.
-            let is_package = &*id.kind.group == PACKAGES;
+            let is_package = crossplane::may_own_crds(&id.kind);
             reach.found.retain(|it| is_package || !it.is_terminating());
         }
         let may_own = !is_storage(id) && (!id.namespace.is_empty() || !is_built_in(&id.kind));
@@ -130,18 +134,10 @@ impl<'a> Survey<'a> {
         let mut names = HashSet::new();
         if id.kind.is(DEFINITIONS, "CustomResourceDefinition") {
             names.insert(id.name.to_string());
-        } else if id
-            .kind
-            .is("apiextensions.crossplane.io", "CompositeResourceDefinition")
-        {
-            let spec = &object["spec"];
-            let claims = spec["claimNames"]["plural"]
-                .as_str()
-                .zip(spec["group"].as_str());
-            names.extend(claims.map(|(plural, group)| format!("{plural}.{group}")));
+        } else if crossplane::is_xrd(&id.kind) {
+            names.extend(crossplane::claim_crd(object));
             names.insert(id.name.to_string());
-        } else if &*id.kind.group == PACKAGES {
-            // A package owns its revisions, and they own its definitions.
+        } else if crossplane::may_own_crds(&id.kind) {
             let definitions = cluster_scoped(DEFINITIONS, "CustomResourceDefinition");
             for definition in list(self.cluster, &definitions, "").await? {
                 if self.ancestors(&definition).await?.contains(uid) {
@@ -152,16 +148,40 @@ impl<'a> Survey<'a> {
         Ok(names)
     }
 
+    async fn served(&mut self) -> Result<&Deletable, ApiError> {
+        let served = match self.served.take() {
+            Some(served) => served,
+            None => self.cluster.discovery.deletable().await?,
+        };
+        Ok(self.served.insert(served))
+    }
+
+    /// Those of the CRDs whose objects cannot be listed, because no version is served.
+    async fn unserved(&mut self, mut names: HashSet<String>) -> Result<Vec<String>, ApiError> {
+        for it in &self.served().await?.resources {
+            names.remove(&format!("{}.{}", it.plural, it.kind.group));
+        }
+        let mut unserved = Vec::new();
+        for name in names {
+            let kind = self.cluster.discovery.defined_by(&name).await?;
+            unserved.extend(kind.map(|_| name));
+        }
+        unserved.sort();
+        Ok(unserved)
+    }
+
     async fn list_all(
         &mut self,
         namespace: &str,
         counts: impl Fn(&Resource) -> bool,
     ) -> Result<Reach, ApiError> {
-        if self.served.is_none() {
-            self.served = Some(self.cluster.discovery.deletable().await?);
-        }
         let cluster = self.cluster;
-        let kinds = self.served.iter().flatten().filter(|it| counts(it));
+        let kinds = self
+            .served()
+            .await?
+            .resources
+            .iter()
+            .filter(|it| counts(it));
         let lists: Vec<_> = kinds
             .map(|resource| async move { (resource, list(cluster, resource, namespace).await) })
             .collect();
@@ -249,7 +269,10 @@ async fn list(
 ) -> Result<Vec<Found>, ApiError> {
     let found = list_in_detail(cluster, resource, namespace, Detail::Metadata).await?;
     // Only the spec says whether it is orphaned.
-    match found.iter().any(|it| crossplane::is_resource(&it.object)) {
+    match found
+        .iter()
+        .any(|it| crossplane::looks_like_resource(&it.object))
+    {
         true => list_in_detail(cluster, resource, namespace, Detail::Full).await,
         false => Ok(found),
     }
@@ -284,7 +307,7 @@ async fn list_in_detail(
                 .unwrap_or_default()
         };
         let id = ObjectId::new(resource.kind.clone(), text("namespace"), text("name"));
-        if text("deletionTimestamp").is_empty() || crossplane::is_resource(&object) {
+        if text("deletionTimestamp").is_empty() || crossplane::looks_like_resource(&object) {
             found.push(Found { id, object });
         }
     };

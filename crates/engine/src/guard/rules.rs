@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
 
-use super::concerns::External;
 use super::schedule::Schedule;
 use super::step::{Action, Casualty, Step, Subject, describe};
+use crate::crossplane::External;
 use crate::expression::Expression;
 
 const VARIABLES: [&str; 6] = [

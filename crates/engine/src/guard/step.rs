@@ -6,7 +6,8 @@ use std::sync::Arc;
 use manifest::{Digest, Hasher, ObjectId};
 use serde_json::{Value, json};
 
-use super::concerns::{self, External};
+use super::concerns;
+use crate::crossplane::{self, External};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
@@ -156,7 +157,7 @@ impl Subject {
             id: id.clone(),
             labels: map("labels"),
             annotations: map("annotations"),
-            external: concerns::external(object),
+            external: crossplane::external(object),
         }
     }
 

@@ -1,8 +1,8 @@
-//! The health of pods, volume claims, Services, CRDs and Terraform Workspaces.
+//! The health of pods, volume claims, Services and CRDs.
 
 use serde_json::Value;
 
-use super::{Health, condition, conditions, crossplane, items, progressing, text};
+use super::{Health, condition, conditions, items, progressing, text};
 
 pub fn pod(object: &Value) -> Health {
     let status = &object["status"];
@@ -53,26 +53,4 @@ pub fn definition(object: &Value) -> Health {
         _ => None,
     });
     verdict.unwrap_or_else(|| progressing("it is not established yet"))
-}
-
-/// By the common rules a Workspace would be healthy before its first run, and after a failed one:
-/// Crossplane leaves `Ready` true, and states the generation only on the conditions, if at all.
-pub fn workspace(object: &Value) -> Health {
-    if !object["metadata"]["deletionTimestamp"].is_null() {
-        return progressing("it is being deleted");
-    }
-    if let Some(outdated) = crossplane::outdated(object) {
-        return outdated;
-    }
-    if let Some(stall) = condition(object, "Stalled", "True") {
-        return Health::Failed(stall.explanation());
-    }
-    let unsynced = condition(object, "Synced", "False").filter(|it| it.reason != "ReconcilePaused");
-    let obstacle = (condition(object, "Reconciling", "True").or(unsynced))
-        .or(condition(object, "Ready", "False"));
-    match (obstacle, condition(object, "Ready", "True")) {
-        (Some(obstacle), _) => Health::Progressing(obstacle.explanation()),
-        (None, Some(_)) => Health::Ready,
-        (None, None) => progressing("it has not been applied yet"),
-    }
 }

@@ -7,12 +7,13 @@
 //! of their own.
 
 mod builtin;
-pub mod crossplane;
 #[cfg(test)]
 mod tests;
 mod workloads;
 
 use serde_json::Value;
+
+use crate::crossplane;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -53,11 +54,6 @@ pub fn assess(object: &Value) -> Health {
     // Flux judges a Job by its outcome alone, even while it is being deleted.
     if (group, kind) == ("batch", "Job") {
         return workloads::job(object);
-    }
-    if kind == "Workspace"
-        && ["tf.upbound.io", "tf.m.upbound.io", "tf.crossplane.io"].contains(&group)
-    {
-        return builtin::workspace(object);
     }
     if let Some(health) = common_rules(object) {
         return health;
@@ -153,11 +149,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn progressing(message: impl Into<Box<str>>) -> Health {
+pub(crate) fn progressing(message: impl Into<Box<str>>) -> Health {
     Health::Progressing(message.into())
 }
 
-fn unseen(generation: i64) -> Health {
+pub(crate) fn unseen(generation: i64) -> Health {
     progressing(format!(
         "its controller has not yet seen generation {generation}"
     ))

@@ -171,36 +171,6 @@ fn other_built_in_kinds() {
 }
 
 #[test]
-fn a_workspace_is_healthy_only_when_it_is_ready_and_synced() {
-    let ready = "Ready True Available";
-    for (conditions, seen, want) in [
-        (&[][..], 2, "Progressing"),
-        (&[ready, "Synced True ReconcileSuccess"], 2, "Ready"),
-        (&[ready, "Synced True ReconcileSuccess"], 1, "Progressing"),
-        (&[ready, "Synced False ReconcilePaused"], 2, "Ready"),
-        (&[ready, "Synced False ReconcileError"], 2, "Progressing"),
-        (&[ready, "Reconciling True Progressing"], 2, "Progressing"),
-        (
-            &["Ready False Creating", "Synced True ReconcileSuccess"],
-            2,
-            "Progressing",
-        ),
-        (&[ready, "Stalled True InvalidSpec"], 2, "Failed"),
-    ] {
-        let condition = |line: &&str| {
-            let words = Vec::from_iter(line.split(' '));
-            json!({"type": words[0], "status": words[1], "reason": words[2], "observedGeneration": seen})
-        };
-        let workspace = json!({
-            "apiVersion": "tf.upbound.io/v1beta1", "kind": "Workspace", "metadata": {"generation": 2},
-            "status": {"observedGeneration": -1, "conditions": Vec::from_iter(conditions.iter().map(condition))},
-        });
-        let health = format!("{:?}", assess(&workspace));
-        assert!(health.starts_with(want), "{conditions:?}: {health}");
-    }
-}
-
-#[test]
 #[rustfmt::skip]
 fn crossplanes_kinds_need_all_of_their_conditions() {
     let of = |api_version, kind, spec, all: &[&str]| object(api_version, kind, spec, json!({"conditions": conditions(all)}));

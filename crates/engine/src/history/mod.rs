@@ -72,7 +72,7 @@ impl History {
 
     fn warn_once(&self, error: &ApiError) {
         if self.warned.lock().insert(error.code) {
-            let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
+            let advice = format!("install the CRDs: {}", api::advice::INSTALL_CRDS);
             let hint = error.is_kind_missing().then_some(advice);
             tracing::warn!(%error, hint, "cannot keep the history in the cluster");
         }

@@ -82,15 +82,12 @@ async fn store(shared: &Shared, page: &Page) -> Result<(), ApiError> {
     };
     let home = &shared.options.home;
     let is_about_namespace = |error: &ApiError| !may_pass(error) && !error.is_kind_missing();
-    let mut answer = create(&page.namespace).await;
-    if page.namespace != *home && answer.as_ref().is_err_and(is_about_namespace) {
-        answer = create(home).await;
+    let create_at_home = || shared.making_home(home, || create(home));
+    if page.namespace == *home {
+        return create_at_home().await;
     }
-    match answer {
-        Err(error) if error.is_not_found() && !error.is_kind_missing() => {
-            shared.make_home().await?;
-            create(home).await
-        }
+    match create(&page.namespace).await {
+        Err(error) if is_about_namespace(&error) => create_at_home().await,
         answer => answer,
     }
 }

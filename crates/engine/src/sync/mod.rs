@@ -19,6 +19,8 @@ pub use state::{
 };
 pub use treatment::{HookPhase, HookRules, Retention, Role, Treatment, Wishes};
 
+use crate::report::Outcome;
+
 #[derive(Clone)]
 pub struct Syncing {
     /// The dialect's words for all of the spec that an operation is about. Reports echo it.
@@ -42,6 +44,59 @@ pub struct Syncing {
     pub confirmed_at: Option<Timestamp>,
     /// Present once the unit is being deleted.
     pub farewell: Option<Farewell>,
+}
+
+impl Syncing {
+    /// With no automation, no order and no option.
+    pub fn manual(treatment: Arc<dyn Treatment>) -> Self {
+        Self {
+            subject: "".into(),
+            treatment,
+            automation: None,
+            order: None,
+            terminates: false,
+            closure: None,
+            namespace: None,
+            overwrites_ignored: true,
+            spares_equal: false,
+            refuses_shared: false,
+            patience: Duration::ZERO,
+            confirmed_at: None,
+            farewell: None,
+        }
+    }
+
+    /// Someone has asked for its end, or has taken back the order or the automation that began it.
+    pub(crate) fn calls_off(&self, operation: &Operation) -> bool {
+        self.terminates || self.retry_of(operation).is_none()
+    }
+
+    pub(crate) fn retry_of(&self, operation: &Operation) -> Option<&Retry> {
+        match operation.is_ordered() {
+            true => self.order.as_ref().map(|order| &order.retry),
+            false => self.automation.as_ref().map(|it| &it.retry),
+        }
+    }
+
+    /// An automated operation prunes only for as long as the automation does.
+    pub(crate) fn still_prunes(&self, operation: &Operation) -> bool {
+        match operation.is_ordered() {
+            true => operation.prunes,
+            false => self.automation.as_ref().is_some_and(|it| it.prunes),
+        }
+    }
+
+    /// A confirmation from before it began was for other deletions.
+    pub(crate) fn confirms(&self, operation: &Operation) -> bool {
+        self.confirmed_at >= Some(operation.started_at)
+    }
+
+    pub(crate) fn out_of_sync(&self, what: impl std::fmt::Display) -> Outcome {
+        Outcome::OutOfSync(match &self.closure {
+            Some(closure) => format!("out of sync ({}): {what}", closure.reason),
+            None => format!("out of sync: {what}"),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,6 +149,12 @@ pub struct Closure {
     pub admits_orders: bool,
     /// An operation that is under way may finish.
     pub admits_overrun: bool,
+}
+
+impl Closure {
+    pub(crate) fn admits(&self, operation: &Operation) -> bool {
+        self.admits_orders && operation.is_ordered()
+    }
 }
 
 /// Made before the first wave if it is missing. It never joins the inventory.

@@ -27,8 +27,8 @@ pub struct Comparison {
     pub subject: Arc<str>,
     pub revision: Arc<str>,
     pub objects: Vec<Compared>,
-    /// The managed namespace has not been applied for this spec.
-    pub namespace_differs: bool,
+    /// An operation has work that no object shows: a managed namespace to apply, or Helm to run.
+    pub has_other_difference: bool,
     /// Those of the rendered workloads.
     pub images: Arc<[String]>,
     /// The tool that rendered each source.
@@ -37,7 +37,7 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn is_synced(&self) -> bool {
-        !self.namespace_differs
+        !self.has_other_difference
             && self.objects.iter().all(|object| match object.standing {
                 Standing::Same | Standing::Hook => true,
                 Standing::Differs | Standing::Missing => false,
@@ -119,6 +119,29 @@ impl Operation {
         let is_owed = |effect: &Effect| self.prunes && *effect == Effect::NotPruned;
         let owed = self.effects.iter().filter(|(.., effect)| is_owed(effect));
         owed.map(|(id, ..)| id).collect()
+    }
+
+    /// Whether it is `earlier` once more, with only more of it pruned.
+    pub fn amends(&self, earlier: &Self) -> bool {
+        let effects = earlier.effects.clone();
+        !self.is_running()
+            && self.effects != effects
+            && *earlier
+                == Self {
+                    effects,
+                    ..self.clone()
+                }
+    }
+
+    pub(crate) fn note_pruned(&mut self, is_gone: impl Fn(&ObjectId) -> bool) {
+        let amend = |(id, version, effect): &(ObjectId, Arc<str>, Effect)| {
+            let effect = match effect {
+                Effect::NotPruned if is_gone(id) => Effect::Pruned,
+                other => other.clone(),
+            };
+            (id.clone(), version.clone(), effect)
+        };
+        self.effects = self.effects.iter().map(amend).collect();
     }
 
     pub(crate) fn was_superseded(&self) -> bool {

@@ -17,7 +17,7 @@ pub fn is_about(operation: &Operation, revision: &str, subject: &str) -> bool {
 /// `last` is an attempt that has ended. A revision gets one operation, and after that only its drift is undone.
 pub fn decide(automation: &Automation, found: &Comparison, last: Option<&Operation>) -> Verdict {
     let standings = || found.objects.iter().map(|object| object.standing);
-    let writes = found.namespace_differs || standings().any(Standing::needs_writing);
+    let writes = found.has_other_difference || standings().any(Standing::needs_writing);
     let prunes = automation.prunes && standings().any(Standing::needs_pruning);
     // Its hooks have yet to run, even if no object differs.
     let is_unfinished = last.is_some_and(|last| last.was_superseded() && last.runs_hooks);

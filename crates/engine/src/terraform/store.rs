@@ -207,13 +207,8 @@ impl<'a> Store<'a> {
         );
         let create = |body: String| async move {
             let path = secrets().collection_path(&self.namespace);
-            match api.post(&path, body.clone().into()).await {
-                Err(error) if error.is_not_found() => {
-                    self.make_home().await;
-                    api.post(&path, body.into()).await
-                }
-                other => other,
-            }
+            let post = || api.post(&path, body.clone().into());
+            self.shared.making_home(&self.namespace, post).await
         };
         let (new, path) = (secret.to_string(), self.path(&self.name()));
         secret["metadata"]["resourceVersion"] = json!(kept.version);
@@ -234,13 +229,6 @@ impl<'a> Store<'a> {
         };
         kept.stored = kept.memo.clone();
         Ok(())
-    }
-
-    pub async fn make_home(&self) {
-        if self.unit.id.namespace.is_empty() {
-            // The write that follows tells of a failure.
-            let _ = self.shared.make_home().await;
-        }
     }
 
     pub async fn put(&self, bundle: Bundle<'_>, files: MemoryTree) -> Result<(), String> {

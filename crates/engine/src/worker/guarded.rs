@@ -92,11 +92,7 @@ impl Pass<'_> {
         warrant.map_or_else(|| Break(Outcome::Held(hold.unwrap_or_default())), Continue)
     }
 
-    /// Closes the Plan of a run of Helm or Terraform, and so uses up its approval.
-    pub async fn withdraw_whole(&mut self) {
-        self.withdraw(Part::Run).await;
-    }
-
+    /// Closes the part's Plan, and so uses up its approval.
     pub async fn withdraw(&self, part: Part) {
         Hearing::withdraw(self.shared, &self.unit.id, part).await;
     }

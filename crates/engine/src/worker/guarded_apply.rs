@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::apply::Shortfall;
 use super::objects::{Guarded, Managed, Need};
 use super::pass::Pass;
-use crate::driver::{self, Driver, Refusal, Removal, StepResult, Task};
+use crate::driver::{self, Refusal, Removal, StepResult, Task};
 use crate::guard::{self, Cause, Hearing, diff};
 use crate::plan::{ActionKind, Plan, Stage, Step};
 
@@ -88,13 +88,7 @@ impl Pass<'_> {
         if !guard::is_safeguard(&object.id) && !hearing.objects_to(&outline) {
             return Examination::Unopposed;
         }
-        let (driver, task) = (
-            Driver {
-                api: &self.api,
-                unit: self.unit,
-            },
-            Task { step, tracked },
-        );
+        let (driver, task) = (self.driver(), Task { step, tracked });
         let previewed = match is_new {
             true => Ok((Value::Null, rendered)),
             false => driver.preview(&task).await,

@@ -3,11 +3,14 @@
 //! A pass never waits for health or for another unit: it ends, and the next one starts from the
 //! top. That is cheap, because a pass over an unchanged unit touches only memory.
 
+mod admission;
 mod apply;
 mod await_health;
 mod books;
+mod deliver;
 mod guarded;
 mod guarded_apply;
+mod line;
 mod needs;
 mod objects;
 mod pacing;
@@ -20,12 +23,15 @@ mod tally;
 mod teardown;
 mod terraform;
 
+use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use admission::Admission;
 use books::Books;
 use futures::FutureExt;
+pub use line::Line;
 use objects::Objects;
 use pacing::{Backoff, Pace};
 use pass::{Memory, Pass};
@@ -36,9 +42,10 @@ pub use tally::Tally;
 use terraform::Terraforming;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::engine::{Life, Shared};
+use crate::graph::SourceState;
 use crate::helm::DriftMode;
 use crate::report::{Ledger, Outcome, Phase, Stored};
 use crate::unit::{Unit, Wait, Work};
@@ -97,18 +104,14 @@ impl Worker {
         drop(loading);
         let mut life = self.shared.life.subscribe();
         let _ = life.wait_for(|life| *life >= Life::Running).await;
-        while *life.borrow() == Life::Running
-            || self.releasing.as_ref().is_some_and(|r| r.is_committed())
-            || self.terraforming.as_ref().is_some_and(|t| t.is_running())
-        {
+        while self.goes_on() {
             let busy = self.shared.busy.join();
-            // Boxed, so that an idle worker does not hold the memory of a pass.
-            let wake_at = Box::pin(self.pass()).await;
+            let wake_at = self.pass_in_turn().await;
             drop(busy);
-            let Some(retry_at) = Box::pin(self.save()).await else {
+            if !self.save_lazily().await {
                 continue;
-            };
-            let wake_at = [wake_at, retry_at]
+            }
+            let wake_at = [wake_at, self.saving.until]
                 .into_iter()
                 .flatten()
                 .fold(self.next_round, Ord::min);
@@ -119,6 +122,42 @@ impl Worker {
             }
         }
         let _ = self.books.save().await;
+    }
+
+    fn goes_on(&self) -> bool {
+        *self.shared.life.borrow() == Life::Running
+            || self.releasing.as_ref().is_some_and(|r| r.is_committed())
+            || self.terraforming.as_ref().is_some_and(|t| t.is_running())
+    }
+
+    async fn pass_in_turn(&mut self) -> Option<Instant> {
+        // A program may be waiting for this very pass.
+        if self.releasing.as_ref().is_some_and(|r| r.is_running())
+            || self.terraforming.as_ref().is_some_and(|t| t.is_running())
+        {
+            return self.pass_and_save().await;
+        }
+        let cluster = self.shared.cluster_of(&self.unit).clone();
+        let (_, source) = self.shared.graph.lock().source_of(&self.unit);
+        if matches!(source, SourceState::Available(new) if self.rendering.carry_over(&new)) {
+            cluster.admission.give_way().await;
+        }
+        cluster.admission.admit(self.pass_and_save()).await
+    }
+
+    /// Boxes its parts, so that a worker that idles or waits does not hold the memory of a pass.
+    async fn pass_and_save(&mut self) -> Option<Instant> {
+        if !self.goes_on() {
+            return None;
+        }
+        // This pass sees whatever has woken the unit so far.
+        self.waker.notified().now_or_never();
+        let wake_at = Box::pin(self.pass()).await;
+        self.saving.until = None;
+        if self.books.has_news() && !self.books.news_can_wait() {
+            Box::pin(self.save()).await;
+        }
+        wake_at
     }
 
     async fn track_what_is_stored(&mut self) {
@@ -149,9 +188,14 @@ impl Worker {
             Wait::Nothing | Wait::Everything => &[],
         };
         let inventory = self.books.inventory();
+        // These show in the first pass.
+        let mut failed = HashSet::new();
         for (id, version) in inventory.iter().chain(checks.iter().map(|(id, v)| (id, v))) {
-            // A failure here shows in the first pass.
-            let _ = self.objects.track_any_version(id, version).await;
+            if !failed.contains(&id.kind)
+                && self.objects.track_any_version(id, version).await.is_err()
+            {
+                failed.insert(&id.kind);
+            }
         }
     }
 
@@ -231,25 +275,30 @@ impl Worker {
         self.objects.follow_spec(&self.unit)
     }
 
-    /// Returns when to try again if saving failed, or `None` if the unit was woken meanwhile.
-    async fn save(&mut self) -> Option<Option<Instant>> {
-        if !self.books.has_news() {
-            return Some(None);
-        }
-        let shared = self.shared.clone();
-        let mut _turn = None;
-        if self.books.news_can_wait() {
-            let due = self.books.rewording_due();
-            let quiet = async {
-                sleep_until(due.unwrap_or(Instant::now() + LAZY_SAVE_DELAY)).await;
-                let _ = timeout(LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
-                shared.lazy_saves.acquire().await
-            };
-            tokio::select! {
-                turn = quiet => _turn = Some(turn),
-                () = self.waker.notified() => return None,
-            }
-        }
+    /// Saves news that can wait, behind the passes under way. Returns false if the unit was woken
+    /// first. News that has waited before keeps its place in the line.
+    async fn save_lazily(&mut self) -> bool {
+        let Some(since) = (self.books.unsaved_since()).filter(|_| self.books.news_can_wait())
+        else {
+            return true;
+        };
+        let (shared, due) = (self.shared.clone(), self.books.rewording_due());
+        let quiet = async {
+            let due = due.unwrap_or(since + LAZY_SAVE_DELAY);
+            sleep_until(due).await;
+            let _ = timeout_at(due + LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
+            shared.lazy_saves.turn(since).await
+        };
+        let _turn = tokio::select! {
+            biased;
+            turn = Box::pin(quiet) => turn,
+            () = self.waker.notified() => return false,
+        };
+        Box::pin(self.save()).await;
+        true
+    }
+
+    async fn save(&mut self) {
         match self.books.save().await {
             Ok(()) => self.saving = Backoff::default(),
             Err(error) => {
@@ -257,6 +306,5 @@ impl Worker {
                 self.saving.fail(Pace::SOON, Duration::MAX, Instant::now());
             }
         }
-        Some(self.saving.until)
     }
 }

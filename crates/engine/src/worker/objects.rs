@@ -213,19 +213,9 @@ impl Objects {
 
     /// Returns whether the server has stopped serving some kind at the version that we track.
     pub fn forget_vanished_kinds(&mut self) -> bool {
-        let vanished = self
-            .managed
-            .extract_if(|_, managed| managed.tracked.kind_has_vanished());
-        let resources: Vec<_> = vanished
-            .map(|(_, managed)| managed.tracked.resource().clone())
-            .collect();
-        resources.iter().for_each(|resource| {
-            self.shared
-                .cluster_of(&self.unit)
-                .discovery
-                .forget(resource)
-        });
-        !resources.is_empty()
+        let before = self.managed.len();
+        (self.managed).retain(|_, managed| !managed.tracked.kind_has_vanished());
+        self.managed.len() < before
     }
 
     pub fn forget_setbacks(&mut self) {

@@ -16,10 +16,10 @@ use tokio::time::Instant;
 
 use super::objects::{Objects, without_namespace};
 use super::pacing::{Backoff, Pace};
+use crate::configs::ConfigWatches;
 use crate::desired::{self, Desired, Hook, Prepared};
 use crate::engine::{Event, Shared};
 use crate::graph::{Revision, Wanted};
-use crate::live::ConfigWatch;
 use crate::plan::insists_on;
 use crate::report::{Notice, Phase, Topic};
 use crate::unit::Unit;
@@ -28,7 +28,7 @@ pub type Failure = (Phase, String);
 
 #[derive(Default)]
 pub struct Rendering {
-    configs: Vec<ConfigWatch>,
+    configs: ConfigWatches,
     last: Option<Last>,
     doubts_remotes: bool,
     /// Of the credentials that the remotes were fetched with.
@@ -67,13 +67,8 @@ pub struct Render {
 
 impl Rendering {
     pub fn watch_configs(&mut self, shared: &Shared, recipe: &Recipe, waker: &Arc<Notify>) {
-        let ids = recipe.references();
-        if !self.configs.iter().map(ConfigWatch::id).eq(&ids) {
-            self.configs = ids
-                .iter()
-                .map(|id| shared.local.live.watch_config(id, waker))
-                .collect();
-        }
+        self.configs
+            .follow(shared, recipe.references().iter(), waker);
     }
 
     pub fn forget_setbacks(&mut self) {
@@ -105,6 +100,25 @@ impl Rendering {
         self.fetching.until.filter(|until| *until > Instant::now())
     }
 
+    /// Moves the last render to a new revision, if a quick look shows that nothing it read differs.
+    pub fn carry_over(&mut self, revision: &Revision) -> bool {
+        let Some(last) = self.last.as_mut().filter(|last| {
+            !Arc::ptr_eq(&last.inputs.tree, &revision.tree) && last.read_set.is_small()
+        }) else {
+            return false;
+        };
+        let mut inputs = last.inputs.clone();
+        inputs.tree = revision.tree.clone();
+        if !inputs.revision.is_empty() {
+            inputs.revision = revision.name.clone();
+        }
+        let holds = last.read_set.holds(&inputs);
+        if holds {
+            last.inputs = inputs;
+        }
+        holds
+    }
+
     /// The outer error is one that may pass by itself.
     pub async fn refresh(
         &mut self,
@@ -114,13 +128,7 @@ impl Rendering {
         revision: &Revision,
     ) -> Result<&mut Result<Render, Failure>, String> {
         let mut inputs = Inputs::of(revision.tree.clone());
-        for config in &self.configs {
-            let cannot_read = |error| format!("cannot read {}: {error}", config.id());
-            inputs.configs.insert(
-                config.id().clone(),
-                config.values().await.map_err(cannot_read)?,
-            );
-        }
+        inputs.configs = self.configs.read().await?;
         inputs.key_service = shared.options.key_service.clone();
         let retry = self
             .fetching
@@ -207,16 +215,26 @@ fn render(shared: &Arc<Shared>, unit: Arc<Unit>, recipe: &Recipe, mut inputs: In
         unit: unit.id.clone(),
     });
     let prepared = rendering.result.and_then(|objects| {
-        desired::prepare(objects, rendering.secrets, &unit, &shared.options.screens)
+        desired::prepare(
+            objects,
+            rendering.secrets,
+            &unit,
+            &shared.options.screens,
+            &shared.options.lookalikes,
+        )
     });
     let result = match prepared {
         Ok(mut prepared) => {
-            let warning = |message| Notice {
-                topic: Topic::Warning,
-                message,
-            };
-            let warnings = rendering.warnings.iter().map(ToString::to_string);
-            (prepared.notices).extend(warnings.chain(rendering.repeated).map(warning));
+            let warnings = rendering
+                .warnings
+                .iter()
+                .map(|it| (Topic::Warning, it.to_string()));
+            let repeated = rendering
+                .repeated
+                .into_iter()
+                .map(|it| (Topic::Repeated, it));
+            let notices = warnings.chain(repeated);
+            (prepared.notices).extend(notices.map(|(topic, message)| Notice { topic, message }));
             Ok(Render {
                 source_types: rendering.source_types,
                 ..Render::of(prepared)

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use api::argo::names::{REFRESH, RESOURCES_FINALIZER};
+use api::argo::names::{POST_DELETE, PRE_DELETE, REFRESH, is_own_finalizer};
 use engine::cluster::Api;
 use engine::health::text;
 use engine::sync::{Operation, State};
@@ -17,8 +17,6 @@ use super::AUTHOR;
 use super::status::{self, Context};
 use crate::writer::{Writer, merge_patch};
 
-pub const PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
-pub const POST_DELETE: &str = "post-delete-finalizer.argocd.argoproj.io";
 const CONFLICT_TRIES: usize = 5;
 
 /// What the watch and the ledger tell each other.
@@ -145,6 +143,9 @@ impl ApplicationLedger {
         if report.outcome == Outcome::Released {
             return self.let_go().await;
         }
+        if self.writer.is_in_doubt() {
+            self.catch_up().await?;
+        }
         let (facts, before) = (self.facts.lock().clone(), self.status());
         let state = report.sync.as_deref().cloned().unwrap_or_default();
         // Before the write, whose echo makes the watch look at a waiting order again.
@@ -207,9 +208,11 @@ impl ApplicationLedger {
 
         self.note(&written);
         (self.status, self.request) = (next.to_string().into(), report.request.clone());
+        let both = state.operation.as_ref().zip(self.operation.as_ref());
+        let is_amended = both.is_some_and(|(operation, last)| operation.amends(last));
         self.operation = state.operation.or(self.operation.take());
         self.tell_the_watch(&facts, &written, clears_order, clears_refresh);
-        for event in status::events(&before, &next) {
+        for event in status::events(&before, &next, is_amended) {
             self.writer.announce(event).await;
         }
         Ok(())
@@ -252,8 +255,7 @@ impl ApplicationLedger {
             read => drop(read?),
         }
         let mut others = self.writer.finalizers().to_vec();
-        let ours = [RESOURCES_FINALIZER, PRE_DELETE, POST_DELETE];
-        others.retain(|it| !ours.iter().any(|name| text(it).starts_with(name)));
+        others.retain(|it| !is_own_finalizer(text(it)));
         if others != self.writer.finalizers() {
             self.writer
                 .merge(json!({"metadata": {"finalizers": others}}), true)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::argo::names::RESOURCES_FINALIZER;
+use api::argo::names::{POST_DELETE, PRE_DELETE, RESOURCES_FINALIZER};
 use api::argo::{AppProjectSpec, ApplicationSpec, SyncPolicy};
 use engine::health::{items, text};
 use engine::sync::{Automation, Farewell, Namespace, Syncing};
@@ -13,17 +13,16 @@ use manifest::ObjectId;
 use serde_json::{Value, json};
 
 use super::filter::Filter;
-use super::ledger::{POST_DELETE, PRE_DELETE};
 use super::options::Options;
 use super::order::{self, Given};
 use super::tracking::{self, Tracking};
 use super::treatment::Handling;
-use super::{Shared, release, status};
+use super::{Shared, release, status, work};
 use crate::argo::config::Config;
 use crate::argo::project::{self, Limits, Project};
 use crate::argo::sources::{Lease, check_repository};
-use crate::argo::{clusters, health, ignore, windows, work};
-use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD, read_spec, unsupported};
+use crate::argo::{clusters, health, ignore, windows};
+use crate::spec::{invalid, read_spec, unsupported, unsupported_field};
 use crate::units::bare;
 
 const DELETION_APPROVED: &str = "argocd.argoproj.io/deletion-approved";
@@ -66,33 +65,36 @@ pub fn project_name(given: &str) -> &str {
     if given.is_empty() { "default" } else { given }
 }
 
-fn invalid(message: String) -> Stall {
-    Stall {
-        reason: INVALID_SPEC,
-        message,
-        target_unknown: false,
-    }
-}
-
-fn unsupported_field(message: String) -> Stall {
-    Stall {
-        reason: UNSUPPORTED_FIELD,
-        ..invalid(message)
-    }
-}
-
 impl Lowering<'_> {
     pub fn unit(&self, retained: &mut Retained) -> Unit {
+        let unit = self.as_ordered(retained);
+        let order = unit.syncing.as_ref().and_then(|it| it.order.as_ref());
+        let Some(refused) = order.filter(|it| it.refusal.is_some()) else {
+            return unit;
+        };
+        // It waits for a running operation, which must get neither its options nor its sources.
+        let mut object = self.object.clone();
+        object["operation"] = Value::Null;
+        let unordered = Lowering {
+            object: &object,
+            order: None,
+            ..*self
+        };
+        let mut unit = unordered.as_ordered(retained);
+        if let Some(syncing) = &mut unit.syncing {
+            Arc::make_mut(syncing).order = Some(refused.clone());
+        }
+        unit
+    }
+
+    fn as_ordered(&self, retained: &mut Retained) -> Unit {
         let mut draft = self.blank();
         (retained.until, retained.has_other_sources) = (None, false);
         let spec = read_spec::<ApplicationSpec>(self.object);
         let filled = spec.clone().and_then(|spec| {
             let project = self
                 .aim(&spec, &mut draft, retained)
-                .map_err(|message| Stall {
-                    target_unknown: true,
-                    ..invalid(message)
-                })?;
+                .map_err(|message| invalid(message).with_unknown_target(true))?;
             let project = (*project).as_ref().map_err(|why| invalid(why.clone()))?;
             self.fill(&spec, project, &mut draft, retained)
         });
@@ -156,18 +158,10 @@ impl Lowering<'_> {
         };
         let time = |value: &Value| text(value).parse::<Timestamp>().ok();
         let syncing = Syncing {
-            subject: "".into(),
-            treatment: Arc::new(Handling::default()),
-            automation: None,
             order: self
                 .order
                 .map(|id| Given::read(id, &self.object["operation"]).order),
             terminates: self.object["terminates"] == true,
-            closure: None,
-            namespace: None,
-            overwrites_ignored: true,
-            spares_equal: false,
-            refuses_shared: false,
             patience: ORDER_PATIENCE,
             confirmed_at: time(&metadata["annotations"][DELETION_APPROVED]),
             farewell: time(&metadata["deletionTimestamp"]).map(|since| Farewell {
@@ -175,6 +169,7 @@ impl Lowering<'_> {
                 before: finalizers().any(|it| it == PRE_DELETE),
                 after: finalizers().any(|it| it == POST_DELETE),
             }),
+            ..Syncing::manual(Arc::new(Handling::default()))
         };
         Draft {
             unit,

@@ -10,6 +10,7 @@ mod served;
 mod status;
 mod tracking;
 mod treatment;
+mod work;
 
 use std::collections::HashMap;
 use std::sync::Arc;

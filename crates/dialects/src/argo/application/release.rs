@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use api::argo::ApplicationSpec;
+use api::argo::names::RELEASE_OWNER;
 use engine::helm::{
     Definitions, DriftMode, Procedure, Record, Recovery, Release, ReleaseName, Removal, Waiter,
 };
@@ -17,11 +18,7 @@ use serde_json::{Value, json};
 use super::options::Options;
 
 pub const ANNOTATION: &str = "hawser.dev/helm";
-/// Its value is a digest, since a label is too short for a name and a namespace.
-const OWNER_LABEL: &str = "hawser.dev/application";
 const OWNER_DIGEST: usize = 20;
-/// The program cannot be given another.
-const FIELD_MANAGER: &str = "helm";
 const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_HISTORY: u32 = 10;
 
@@ -40,16 +37,11 @@ pub fn is_asked_for(application: &Value) -> Result<bool, String> {
 pub fn conventions() -> Conventions {
     let of_objects = crate::argo::conventions::conventions();
     Conventions {
-        field_manager: FIELD_MANAGER,
-        delegates: vec![FIELD_MANAGER],
-        mark_prefixes: [vec![OWNER_LABEL], of_objects.mark_prefixes].concat(),
+        field_manager: Conventions::HELM_MANAGER,
+        delegates: vec![Conventions::HELM_MANAGER],
+        mark_prefixes: [vec![RELEASE_OWNER], of_objects.mark_prefixes].concat(),
         // What the Application applied before it became a release.
-        takeovers: vec![Takeover {
-            prefix: of_objects.field_manager.to_owned(),
-            applies: true,
-            on_adoption_only: false,
-            only_with_label: None,
-        }],
+        takeovers: vec![Takeover::of(of_objects.field_manager)],
         force: Vec::new(),
         ..of_objects
     }
@@ -58,10 +50,8 @@ pub fn conventions() -> Conventions {
 /// What Helm wrote while an Application was a release.
 pub fn former_fields() -> Takeover {
     Takeover {
-        prefix: FIELD_MANAGER.to_owned(),
-        applies: true,
-        on_adoption_only: false,
-        only_with_label: Some(OWNER_LABEL),
+        only_with_label: Some(RELEASE_OWNER),
+        ..Takeover::of(Conventions::HELM_MANAGER)
     }
 }
 
@@ -148,7 +138,7 @@ pub fn of(application: Application, spec: &ApplicationSpec) -> Result<Release, S
 pub fn adapt(unit: &mut Unit) {
     unit.conventions = CONVENTIONS.clone();
     let owner = Digest::of(unit.id.to_string()).to_string();
-    unit.owner_labels = vec![(OWNER_LABEL.to_owned(), owner[..OWNER_DIGEST].to_owned())];
+    unit.owner_labels = vec![(RELEASE_OWNER.to_owned(), owner[..OWNER_DIGEST].to_owned())];
     if let engine::Work::Release(release) = &mut unit.work {
         Arc::make_mut(release).removal = Removal {
             keeps_history: false,
@@ -190,7 +180,7 @@ impl Treatment for ByHelm {
     fn id(&self) -> Digest {
         Hasher::default()
             .part(self.0.id())
-            .part(FIELD_MANAGER)
+            .part(Conventions::HELM_MANAGER)
             .finish()
     }
 

@@ -1,13 +1,13 @@
 //! The marks by which an object says which Application it belongs to.
 
+use api::argo::names::{INSTANCE_LABEL, TRACKING_ID};
 use engine::Marks;
 use manifest::{Hasher, ObjectId};
 use serde_json::Value;
 
 use crate::argo::config::Config;
-use crate::argo::conventions::{INSTANCE_LABEL, MARK_PREFIX};
+use crate::argo::conventions::MARK_PREFIX;
 
-const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 const MAX_LABEL: usize = 63;
 

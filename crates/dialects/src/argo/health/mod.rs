@@ -14,11 +14,12 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use api::argo::names::is_application;
 use api::flux::HealthCheckExpression;
 use api::flux::names::{HELM_GROUP, KUSTOMIZE_GROUP};
-use api::terraform::names::{INFRA_GROUP, WORKSPACE_GROUPS};
-use engine::HealthRule;
-use engine::health::{self, Health, crossplane, items, text};
+use api::terraform::names::{INFRA_GROUP, is_workspace};
+use engine::health::{self, Health, items, text};
+use engine::{HealthRule, crossplane};
 use manifest::{Digest, GroupKind, Hasher};
 use serde_json::Value;
 
@@ -87,10 +88,6 @@ fn warnings_in(settings: &Settings, kinds: &[GroupKind]) -> Vec<String> {
 
 fn lua_scripts(settings: &Settings) -> Result<Vec<Customization>, String> {
     customizations::on(settings, "health", "health.lua")
-}
-
-fn is_application(kind: &GroupKind) -> bool {
-    kind.is("argoproj.io", "Application")
 }
 
 impl Rule {
@@ -175,6 +172,9 @@ impl HealthRule for Rule {
                 Health::Unjudged
             };
         }
+        if is_workspace(&kind) {
+            return crate::terraform::workspace_health(object);
+        }
         if is_unit(&kind) {
             return health::assess(object);
         }
@@ -202,5 +202,4 @@ fn is_unit(kind: &GroupKind) -> bool {
     kind.is(KUSTOMIZE_GROUP, "Kustomization")
         || kind.is(HELM_GROUP, "HelmRelease")
         || kind.is(INFRA_GROUP, "Terraform")
-        || (WORKSPACE_GROUPS.iter()).any(|group| kind.is(group, "Workspace"))
 }

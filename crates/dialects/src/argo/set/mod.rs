@@ -22,6 +22,7 @@ pub(super) use generate::Selector;
 use manifest::ObjectId;
 use members::Members;
 use serde_json::Value;
+pub use template::Templates;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 

@@ -43,11 +43,8 @@ fn cannot(verb: &str, what: impl std::fmt::Display) -> impl FnOnce(ApiError) -> 
 pub async fn list(look: &Look<'_>) -> Result<BTreeMap<String, Value>, Problem> {
     let path = ExternalArtifacts::resource().collection_path(&look.id.namespace);
     let list = look.sources.engine.api().get(&path).await;
-    let mut list = (list.map_err(cannot("list", "ExternalArtifacts"))?).ok_or_else(|| {
-        failed(
-            "the cluster lacks the kind ExternalArtifact; install what `hawser crds` prints".into(),
-        )
-    })?;
+    let mut list = (list.map_err(cannot("list", "ExternalArtifacts"))?)
+        .ok_or_else(|| failed(api::advice::kind_is_missing("ExternalArtifact")))?;
     let items = list["items"].as_array_mut().map(std::mem::take);
     let named = |item: Value| Some((item["metadata"]["name"].as_str()?.to_owned(), item));
     Ok(items.into_iter().flatten().filter_map(named).collect())

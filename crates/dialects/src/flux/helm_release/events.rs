@@ -8,7 +8,7 @@ use engine::{Change, Outcome, Phase, Report, Verb};
 use serde_json::{Map, Value};
 
 use super::record::{self, DRIFTED, RELEASED, REMEDIATED, TEST_SUCCESS};
-use crate::conditions::find;
+use crate::conditions::changed;
 use crate::units::conditions::new_alarms;
 use crate::writer::Event;
 
@@ -24,10 +24,7 @@ pub fn between(
         message: message.to_owned(),
         annotations: annotations(after),
     };
-    let new = |type_: &str| {
-        let was = find(&before.conditions, type_).map(|was| (&was.reason, &was.message));
-        find(&after.conditions, type_).filter(|is| was != Some((&is.reason, &is.message)))
-    };
+    let new = |type_: &str| changed(&before.conditions, &after.conditions, type_);
     let mut events = Vec::new();
     let notes = [RELEASED, TEST_SUCCESS, REMEDIATED]
         .into_iter()

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::actions;
 use crate::flux::Settings;
-use crate::flux::head::{Head, values, warnings};
-use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD, filled, period, read_spec, unsupported};
+use crate::flux::common::{Common, values, warnings};
+use crate::spec::{filled, invalid, period, read_spec, unsupported, unsupported_field};
 
 /// Helm's limit.
 const LONGEST_NAME: usize = 53;
@@ -76,7 +76,7 @@ pub fn unit(
         teardown: Teardown::Delete,
         ..Policy::default()
     };
-    let head = Head {
+    let common = Common {
         owner_keys: [RELEASE_OWNER_NAME, RELEASE_OWNER_NAMESPACE],
         depends_on: &spec.depends_on,
         health_checks: &spec.health_check_exprs,
@@ -92,7 +92,7 @@ pub fn unit(
     Unit {
         default_namespace: Some(release.name.namespace.clone()),
         warnings: old_fields(&spec),
-        ..head.unit(source, Work::Release(Arc::new(release)), policy)
+        ..common.unit(source, Work::Release(Arc::new(release)), policy)
     }
 }
 
@@ -118,19 +118,11 @@ fn stall(spec: &HelmReleaseSpec) -> Option<Stall> {
         .iter()
         .for_each(|part| add("postRenderers[]", Some(&part.unknown)));
     let is_remote = spec.kube_config.is_some();
-    let (reason, message) = match unsupported(&[("kubeConfig", is_remote)], &unknown) {
-        Some(message) => (UNSUPPORTED_FIELD, message),
-        None if spec.chart.is_some() != spec.chart_ref.is_some() => return None,
-        None => (
-            INVALID_SPEC,
-            "set either spec.chart or spec.chartRef".to_owned(),
-        ),
-    };
-    Some(Stall {
-        reason,
-        message,
-        target_unknown: is_remote,
-    })
+    match unsupported(&[("kubeConfig", is_remote)], &unknown) {
+        Some(message) => Some(unsupported_field(message).with_unknown_target(is_remote)),
+        None if spec.chart.is_some() != spec.chart_ref.is_some() => None,
+        None => Some(invalid("set either spec.chart or spec.chartRef".to_owned())),
+    }
 }
 
 fn old_fields(spec: &HelmReleaseSpec) -> Vec<String> {

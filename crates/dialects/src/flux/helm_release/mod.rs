@@ -4,6 +4,7 @@ mod actions;
 mod events;
 mod lower;
 mod record;
+mod source;
 mod status;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use api::flux::names::{DISABLED, DRIFT_DETECTION, FINALIZER, HELM_GROUP};
 use api::flux::{HelmReleaseStatus as Status, Inventory};
 use engine::cluster::Resource;
-use engine::{Change, Conventions, Report, Stored, Switch, Takeover, Unit};
+use engine::{Change, Conventions, Report, SourceObjects, Stored, Switch, Takeover, Unit};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
@@ -20,8 +21,6 @@ use crate::units::{Context, UnitKind};
 use crate::writer::{Author, Event};
 
 const CONTROLLER: &str = "helm-controller";
-/// The program cannot be given another.
-const FIELD_MANAGER: &str = "helm";
 
 pub struct HelmReleases;
 
@@ -76,27 +75,23 @@ impl UnitKind for HelmReleases {
 
 /// A release's objects are ordered as a Kustomization's are, and have marks of their own.
 pub fn conventions(settings: &Settings) -> Conventions {
+    let of_objects = super::conventions(settings);
     Conventions {
-        field_manager: FIELD_MANAGER,
-        delegates: vec![FIELD_MANAGER, CONTROLLER],
+        delegates: vec![Conventions::HELM_MANAGER, CONTROLLER],
         unit_kinds: vec![HelmReleases::resource().kind],
+        own_crds: of_objects.own_crds,
         mark_prefixes: vec!["helm.toolkit.fluxcd.io/"],
         ignore: vec![Switch {
             key: DRIFT_DETECTION,
             value: DISABLED,
         }],
-        keep: Vec::new(),
-        create_only: Vec::new(),
-        merge: Vec::new(),
-        force: Vec::new(),
-        takeovers: vec![Takeover {
-            prefix: CONTROLLER.to_owned(),
-            applies: true,
-            on_adoption_only: false,
-            only_with_label: None,
-        }],
-        leftover_labels: Vec::new(),
-        leftover_annotations: Vec::new(),
-        ..super::conventions(settings)
+        takeovers: vec![Takeover::of(CONTROLLER)],
+        place: of_objects.place,
+        source_objects: Some(SourceObjects {
+            version: "v1",
+            field_manager: CONTROLLER,
+            caught_up: Arc::new(source::CaughtUp),
+        }),
+        ..Conventions::plain(Conventions::HELM_MANAGER)
     }
 }

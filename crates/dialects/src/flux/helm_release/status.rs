@@ -15,7 +15,7 @@ use crate::units::conditions::{
 const SOURCE_NOT_READY: &str = "SourceNotReady";
 const VALUES_ERROR: &str = "ValuesError";
 /// The stalls that follow a failed action, whose note stays in the Ready condition.
-const AFTER_FAILURE: [&str; 2] = ["RetriesExceeded", "MissingRollbackTarget"];
+const AFTER_FAILURE: [&str; 2] = [engine::RETRIES_EXCEEDED, engine::NO_ROLLBACK_TARGET];
 
 pub fn stored(status: &HelmReleaseStatus, unit: &Unit) -> Stored {
     let mut release = record::read(status);

@@ -12,8 +12,8 @@ use render::{Decryption, Overlay, Recipe, Substitution, VariablesFrom};
 use serde_json::Value;
 
 use crate::flux::Settings;
-use crate::flux::head::{Head, values, warnings};
-use crate::spec::{UNSUPPORTED_FIELD, filled, period, read_spec, unsupported};
+use crate::flux::common::{Common, values, warnings};
+use crate::spec::{filled, period, read_spec, unsupported, unsupported_field};
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -42,7 +42,7 @@ pub fn unit(
         filled(&source.namespace).unwrap_or(&id.namespace),
         &source.name,
     );
-    let head = Head {
+    let common = Common {
         owner_keys: [OWNER_NAME, OWNER_NAMESPACE],
         depends_on: &spec.depends_on,
         health_checks: &spec.health_check_exprs,
@@ -61,7 +61,7 @@ pub fn unit(
             .as_str()
             .map(Arc::from),
         warnings: old_fields(&spec),
-        ..head.unit(source, work, policy(&spec, id, settings))
+        ..common.unit(source, work, policy(&spec, id, settings))
     }
 }
 
@@ -85,11 +85,7 @@ fn stall(spec: &KustomizationSpec) -> Option<Stall> {
         ),
     ];
     let message = unsupported(&fields, &spec.unknown)?;
-    Some(Stall {
-        reason: UNSUPPORTED_FIELD,
-        message,
-        target_unknown: spec.kube_config.is_some(),
-    })
+    Some(unsupported_field(message).with_unknown_target(spec.kube_config.is_some()))
 }
 
 fn old_fields(spec: &KustomizationSpec) -> Vec<String> {

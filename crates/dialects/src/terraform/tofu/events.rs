@@ -7,7 +7,7 @@ use engine::{Outcome, Report, summarize};
 use serde_json::json;
 
 use super::status::{APPLIED, DRIFT_DETECTED};
-use crate::conditions::find;
+use crate::conditions::changed;
 use crate::units::conditions::new_alarms;
 use crate::writer::Event;
 
@@ -42,8 +42,7 @@ pub fn between(before: &TerraformStatus, after: &TerraformStatus, report: &Repor
             format!("{what} successfully: {}", applied.plan.counts),
         ));
     }
-    let was = find(&before.conditions, READY).map(|was| (&was.reason, &was.message));
-    let ready = find(&after.conditions, READY).filter(|is| was != Some((&is.reason, &is.message)));
+    let ready = changed(&before.conditions, &after.conditions, READY);
     if let Some(ready) = ready.filter(|ready| ready.reason != DRIFT_DETECTED) {
         let message = ready.message.clone();
         events.extend(match report.outcome {

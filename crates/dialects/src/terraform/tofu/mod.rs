@@ -5,7 +5,7 @@ mod events;
 mod inputs;
 mod lower;
 mod status;
-mod template;
+pub(super) mod template;
 #[cfg(test)]
 mod tests;
 

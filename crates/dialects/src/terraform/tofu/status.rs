@@ -187,7 +187,7 @@ fn conditions(before: &[Condition], report: &Report, facts: &Facts) -> Vec<Condi
         }
         (Outcome::Failed(phase, _), _) => (Truth::False, failure(*phase, record, facts), message),
         (Outcome::Stalled { reason, .. }, _) => {
-            let reason = if *reason == "RetriesExceeded" {
+            let reason = if *reason == engine::RETRIES_EXCEEDED {
                 "RetryLimitReached"
             } else {
                 *reason

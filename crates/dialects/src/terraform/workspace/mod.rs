@@ -2,6 +2,7 @@
 
 mod configs;
 mod credentials;
+pub mod health;
 mod lower;
 mod policies;
 mod status;

@@ -12,7 +12,7 @@ use engine::{Outcome, Phase, Report, Stored};
 use serde_json::Value;
 
 use super::lower::NO_CONFIG;
-use crate::conditions::{Conditions, Truth, find};
+use crate::conditions::{Conditions, Truth, changed, find};
 use crate::terraform::shared::addresses;
 use crate::units::conditions::{
     DEPENDENCY_NOT_READY, PROGRESSING, is_ready, new_alarms, set_notices,
@@ -155,10 +155,7 @@ pub fn events(before: &WorkspaceStatus, after: &WorkspaceStatus, report: &Report
         message: message.to_owned(),
         annotations: Value::Null,
     };
-    let new = |type_| {
-        let was = find(&before.conditions, type_).map(|was| (&was.reason, &was.message));
-        find(&after.conditions, type_).filter(|is| was != Some((&is.reason, &is.message)))
-    };
+    let new = |type_: &str| changed(&before.conditions, &after.conditions, type_);
     let record = report.terraform.as_deref();
     let was = find(&before.conditions, READY).map_or("", |ready| &ready.reason);
     let is_new = !is_ready(&before.conditions);

@@ -360,14 +360,11 @@ impl<'a> Work<'a> {
 
     /// Goes on only if the lock is free, or the program is to wait for it or to do without.
     async fn clear_the_lock(&self, home: &Home) -> Result<(), Trouble> {
-        let (order, store) = (self.order, self.store());
+        let order = self.order;
         let cannot =
             |error: ApiError| before_running(format!("cannot use the state's lock: {error}"));
-        let found = match Held::find(self.api, home).await {
-            Err(error) if error.is_not_found() && *home.namespace == *store.namespace => {
-                store.make_home().await;
-                Held::find(self.api, home).await
-            }
+        let find = || Held::find(self.api, home);
+        let found = match self.shared.making_home(&home.namespace, find).await {
             Err(error) if error.is_namespace_leaving() => {
                 let message = "the state has gone with its namespace, so nothing can be planned or \
                                destroyed; to let the unit go, set it to leave its resources on deletion";
@@ -388,7 +385,7 @@ impl<'a> Work<'a> {
                     false => Err(Trouble::Locked(held.shown(false))),
                 };
             }
-            let beat = lock::last_beat(&self.shared.api, &store)
+            let beat = lock::last_beat(&self.shared.api, &self.store())
                 .await
                 .map_err(cannot)?;
             let earlier = order.suspect.as_ref();

@@ -140,9 +140,15 @@ impl Pass<'_> {
             .iter()
             .flat_map(|wish| wish.values.secrets.clone())
             .collect();
-        let unit = Arc::clone(self.unit);
+        let (shared, unit) = (self.shared.clone(), self.unit.clone());
         let preparing = tokio::task::spawn_blocking(move || {
-            desired::prepare(manifest, secrets, &unit, &[Arc::new(guard::screen)])
+            desired::prepare(
+                manifest,
+                secrets,
+                &unit,
+                &[Arc::new(guard::screen)],
+                &shared.options.lookalikes,
+            )
         });
         match preparing.await {
             Ok(Ok(prepared)) => {

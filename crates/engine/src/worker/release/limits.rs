@@ -4,13 +4,14 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use manifest::{GroupKind, ObjectId};
 
-use super::start::Run;
+use super::run::Run;
 use crate::guard::Doomed;
 use crate::helm::Action;
 use crate::helm::revision::Entry;
 use crate::report::{Outcome, Phase, summarize};
 use crate::sync::{Progress, Retention};
 use crate::worker::pass::{Flow, Pass};
+use crate::worker::sync::awaiting_confirmation;
 
 impl Pass<'_> {
     /// Refuses a render that has a forbidden object or hook. `objects` have been placed.
@@ -61,31 +62,23 @@ impl Pass<'_> {
         let Some(operation) = self.operation() else {
             return Break(Outcome::Pending);
         };
-        let (is_ordered, started_at) = (operation.is_ordered(), operation.started_at);
-        let prunes = match is_ordered {
-            true => operation.prunes,
-            false => syncing.automation.as_ref().is_some_and(|it| it.prunes),
-        };
-        if !prunes {
+        let (is_ordered, is_confirmed) = (operation.is_ordered(), syncing.confirms(operation));
+        if !syncing.still_prunes(operation) {
             let message = format!(
                 "the {action} would delete {}; sync with prune",
                 summarize(ids)
             );
             if is_ordered {
-                self.end_operation(Progress::Failed, message.clone());
+                self.end_operation(|it| it.end(Progress::Failed, message.clone()));
                 self.waker.notify_one();
             }
             return Break(Outcome::Held(message));
         }
-        let is_confirmed = syncing.confirmed_at.is_some_and(|at| at >= started_at);
         let asks = |it: &&Doomed| self.unit.wishes(&it.seen.marks).on_prune == Retention::Confirm;
         let asking: Vec<&ObjectId> = batch.iter().filter(asks).map(|it| &it.id).collect();
         match is_confirmed || asking.is_empty() {
             true => Continue(()),
-            false => Break(Outcome::Held(format!(
-                "Waiting for pruning confirmation of {}",
-                summarize(asking)
-            ))),
+            false => Break(Outcome::Held(awaiting_confirmation(asking))),
         }
     }
 }

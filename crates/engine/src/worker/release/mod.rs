@@ -6,14 +6,18 @@ mod application;
 mod clearance;
 mod conclude;
 mod drift;
+mod inputs;
 mod limits;
+mod notes;
 mod observe;
 mod operation;
 mod own_source;
 mod pods;
 mod publish;
+mod reckon;
 mod restate;
 mod review;
+mod run;
 mod stand_in;
 mod start;
 mod teardown;
@@ -26,30 +30,34 @@ use std::sync::{Arc, Weak};
 use manifest::ObjectId;
 use observe::Observed;
 use own_source::OwnSource;
-use start::Run;
+use run::Run;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use wish::Wish;
 
 use super::pacing::Backoff;
 use super::pass::{Flow, Pass};
+use crate::configs::ConfigWatches;
 use crate::destination::Cluster;
 use crate::engine::Shared;
+use crate::guard::Part;
 use crate::helm::decide::{self, Facts, Standing, Step};
 use crate::helm::job::Ending;
 use crate::helm::storage::Following;
 use crate::helm::{
     Action, DriftMode, Failures, Note, Record, Recovery, Release, ReleaseName, State,
 };
-use crate::live::{ConfigWatch, Seen, Tracked};
-use crate::report::{Inventory, Notice, Outcome, Phase};
+use crate::live::{Seen, Tracked};
+use crate::report::{
+    Inventory, NO_ROLLBACK_TARGET, Notice, Outcome, Phase, RETRIES_EXCEEDED, Topic,
+};
 use crate::sync::Progress;
 use crate::unit::Unit;
 
 /// What one pass over a release leaves for the next.
 #[derive(Default)]
 pub struct Releasing {
-    configs: Vec<ConfigWatch>,
+    configs: ConfigWatches,
     own_source: Option<OwnSource>,
     /// A source that someone else makes, to see whether it has caught up with its spec.
     source: Option<Tracked>,
@@ -101,13 +109,14 @@ impl Releasing {
         record: &Record,
         waker: &Arc<Notify>,
     ) {
-        self.watch_configs(shared, release, waker);
+        self.configs
+            .follow(shared, release.values.references().iter(), waker);
         let name = record
             .installed_as()
             .unwrap_or_else(|| release.name.clone());
         self.follow(shared, &name, unit, record, waker);
         // A failure here shows in the first pass.
-        let _ = self.track_own_source(shared, release, waker).await;
+        let _ = self.track_own_source(shared, unit, release, waker).await;
     }
 
     fn follow(
@@ -135,6 +144,11 @@ impl Releasing {
         })
     }
 
+    /// Helm may be waiting for the next pass, as its post-renderer does.
+    pub fn is_running(&self) -> bool {
+        self.run.is_some() || self.ended.is_some()
+    }
+
     /// Helm has begun to write, and would leave the release pending if it were killed.
     pub fn is_committed(&self) -> bool {
         self.ended.is_some() || self.run.as_ref().is_some_and(|run| run.is_committed())
@@ -156,7 +170,7 @@ impl Pass<'_> {
             .tests
             .as_ref()
             .is_some_and(|tests| !tests.ignores_failures);
-        let flow = self.sync_release(state, release).await;
+        let flow = self.pass_over_release(state, release).await;
         let (Break(outcome) | Continue(outcome)) = &flow;
         self.publish_release(state, outcome);
         // What was tracked before the start is kept until the first look at drift.
@@ -184,7 +198,7 @@ impl Pass<'_> {
         !self.unit.deleting && !self.is_suspended() && self.unit.stall.is_none()
     }
 
-    async fn sync_release(
+    async fn pass_over_release(
         &mut self,
         state: &mut Releasing,
         release: &Arc<Release>,
@@ -236,7 +250,7 @@ impl Pass<'_> {
         if let Some(owner) = self.owner_of_release(state) {
             let message =
                 format!("the release {name} belongs to {owner}; give one of them another name");
-            self.notice(crate::report::Topic::Conflict, message.clone());
+            self.notice(Topic::Conflict, message.clone());
             return Break(Outcome::Failed(Phase::Apply, message));
         }
         self.converge(state, &wish).await
@@ -302,7 +316,7 @@ impl Pass<'_> {
                 Step::GiveUp(action) => return Break(self.give_up(action)),
                 Step::NoFallback => {
                     return Break(Outcome::Stalled {
-                        reason: "MissingRollbackTarget",
+                        reason: NO_ROLLBACK_TARGET,
                         message: self.with_last_failure("Failed to perform remediation: there is no good revision to roll back to"),
                     });
                 }
@@ -366,17 +380,13 @@ impl Pass<'_> {
             } else {
                 Action::Upgrade
             };
-            record.released = Note::new(
-                action,
-                State::Succeeded,
-                conclude::succeeded(action, latest),
-            );
+            record.released = Note::new(action, State::Succeeded, notes::succeeded(action, latest));
         }
         record.remediated = None;
         record.tested.take_if(|_| release.tests.is_none());
         state.forget_setbacks();
         state.may_define = None;
-        self.withdraw_whole().await;
+        self.withdraw(Part::Run).await;
         self.check_drift(state, release, full_round).await?;
         if self.unit.syncing.is_some() {
             return Box::pin(self.rest_between_operations(state, wish)).await;
@@ -397,7 +407,7 @@ impl Pass<'_> {
     fn give_up(&self, action: Action) -> Outcome {
         let tries = self.memory.record.failures.of(action);
         Outcome::Stalled {
-            reason: "RetriesExceeded",
+            reason: RETRIES_EXCEEDED,
             message: self
                 .with_last_failure(&format!("Failed to {action} after {tries} attempt(s)")),
         }

@@ -3,8 +3,6 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use super::Releasing;
 use super::wish::Wish;
 use crate::helm::State as Ending;
@@ -13,8 +11,6 @@ use crate::sync::trigger::{self, Verdict};
 use crate::sync::{Comparison, Operation, Progress, Standing, State, Syncing};
 use crate::worker::pass::{Flow, Pass};
 use crate::worker::sync::{Syncs, outcome_at_rest};
-
-const SUCCEEDED: &str = "successfully synced (all tasks run)";
 
 /// What the operation under way has done so far.
 #[derive(Default)]
@@ -30,30 +26,23 @@ impl Pass<'_> {
         self.memory.syncs.as_ref()?.operation.as_ref()
     }
 
-    pub(super) fn end_operation(&mut self, progress: Progress, message: String) {
-        if let Some(syncs) = self
-            .memory
-            .syncs
-            .as_mut()
-            .filter(|it| it.running().is_some())
-        {
-            syncs.end(progress, message);
+    /// Does nothing unless one is running.
+    pub(super) fn end_operation(&mut self, end: impl FnOnce(&mut Syncs)) {
+        if let Some(syncs) = (self.memory.syncs.as_mut()).filter(|it| it.running().is_some()) {
+            end(syncs);
         }
     }
 
-    /// Returns whether the unit has no operation under way, although it needs one to write.
-    pub(super) fn lacks_operation(&mut self) -> bool {
-        let Some(syncing) = &self.unit.syncing else {
-            return false;
-        };
-        let is_called_off = self.operation().is_some_and(|it| match it.is_ordered() {
-            true => syncing.order.is_none(),
-            false => syncing.automation.is_none(),
-        });
-        if syncing.terminates || is_called_off {
-            self.end_operation(Progress::Failed, "Operation terminated".to_owned());
+    pub(super) fn end_if_called_off(&mut self) {
+        let both = self.unit.syncing.as_ref().zip(self.operation());
+        if both.is_some_and(|(syncing, operation)| syncing.calls_off(operation)) {
+            self.end_operation(Syncs::terminate);
         }
-        !self.operation().is_some_and(Operation::is_running)
+    }
+
+    /// Whether the unit has no operation under way, although it needs one to write.
+    pub(super) fn lacks_operation(&self) -> bool {
+        self.unit.syncing.is_some() && !self.operation().is_some_and(Operation::is_running)
     }
 
     /// Whether a new wish would be released without anyone asking.
@@ -62,18 +51,18 @@ impl Pass<'_> {
             .is_none_or(|it| it.automation.is_some() && it.closure.is_none())
     }
 
-    /// Goes on only if the unit may write. `differs` says that Helm has to run.
+    /// Goes on only if the unit may write. `must_run` says that it has work for Helm.
     pub(super) async fn await_operation(
         &mut self,
         state: &mut Releasing,
         wish: &Arc<Wish>,
-        differs: bool,
+        must_run: bool,
     ) -> Flow {
         let Some(syncing) = &self.unit.syncing else {
             return Continue(());
         };
-        let found = self.compare_release(state, syncing, wish, differs).await?;
-        self.lacks_operation();
+        let found = self.compare_release(state, syncing, wish, must_run).await?;
+        self.end_if_called_off();
         let mut syncs = self.memory.syncs.take().unwrap_or_default();
         self.judge_try(state, &mut syncs, syncing);
         end_if_overtaken(state, &mut syncs, syncing, wish);
@@ -86,13 +75,8 @@ impl Pass<'_> {
             None => Break(
                 match outcome_at_rest(&syncs, syncing, &found, objection.clone()) {
                     failure @ Outcome::Failed(Phase::Apply, _) => failure,
-                    _ if differs => {
-                        let why = syncing
-                            .closure
-                            .as_ref()
-                            .map(|it| format!(" ({})", it.reason));
-                        let (why, name) = (why.unwrap_or_default(), &wish.release.name);
-                        Outcome::OutOfSync(format!("out of sync{why}: the release {name}"))
+                    _ if must_run => {
+                        syncing.out_of_sync(format!("the release {}", wish.release.name))
                     }
                     outcome => outcome,
                 },
@@ -109,26 +93,16 @@ impl Pass<'_> {
         if record.awaits_health() || !std::mem::take(&mut state.operating.has_run) {
             return;
         }
-        let running = syncs.operation.as_mut().filter(|it| it.is_running());
-        let (Some(operation), Some(note)) = (running, &record.released) else {
-            return;
-        };
-        if note.state == Ending::Succeeded {
-            return syncs.end(Progress::Succeeded, note.message.clone());
-        }
-        let retry = match operation.is_ordered() {
-            true => syncing.order.as_ref().map(|order| &order.retry),
-            false => syncing.automation.as_ref().map(|it| &it.retry),
-        };
-        let wait = retry.and_then(|retry| retry.after(operation.retries));
-        state.retry.until = wait.and_then(|wait| Instant::now().checked_add(wait));
-        match (state.retry.until, operation.retries) {
-            (Some(_), _) => operation.retries += 1,
-            (None, 0) => syncs.end(Progress::Failed, note.message.clone()),
-            (None, retries) => {
-                let message = format!("{} (retried {retries} times).", note.message);
-                syncs.end(Progress::Failed, message);
+        match record
+            .released
+            .as_ref()
+            .filter(|_| syncs.running().is_some())
+        {
+            Some(note) if note.state == Ending::Succeeded => {
+                syncs.end(Progress::Succeeded, note.message.clone());
             }
+            Some(note) => state.retry.until = syncs.fail_try(syncing, &note.message),
+            None => {}
         }
     }
 
@@ -167,9 +141,11 @@ impl Pass<'_> {
     ) -> Flow<Outcome> {
         self.await_operation(state, wish, false).await?;
         match self.correct_drift(state).await {
-            Continue(true) => self.end_operation(Progress::Succeeded, SUCCEEDED.to_owned()),
+            Continue(true) => self.end_operation(Syncs::succeed),
             Continue(false) => return Break(Outcome::Applying("undoing drift".to_owned())),
-            Break(Outcome::Failed(_, cause)) => self.end_operation(Progress::Failed, cause),
+            Break(Outcome::Failed(_, cause)) => {
+                self.end_operation(|it| it.end(Progress::Failed, cause))
+            }
             Break(outcome) => return Break(outcome),
         }
         self.await_operation(state, wish, false).await?;
@@ -183,7 +159,7 @@ impl Pass<'_> {
         state: &Releasing,
         syncing: &Syncing,
         wish: &Wish,
-        differs: bool,
+        must_run: bool,
     ) -> Flow<Comparison> {
         let inventory = self.books.inventory();
         for (id, version) in inventory.iter() {
@@ -195,7 +171,7 @@ impl Pass<'_> {
         self.or_retry(Phase::Apply, learned)?;
         let objects = inventory.iter().map(|(id, version)| {
             let standing = match &state.drift {
-                Some(watching) if !differs => watching.standing(id),
+                Some(watching) if !must_run => watching.standing(id),
                 _ if self.objects.live(id).seen().is_none() => Standing::Missing,
                 _ => Standing::Same,
             };
@@ -209,7 +185,7 @@ impl Pass<'_> {
         Continue(Comparison {
             subject: syncing.subject.clone(),
             revision: wish.revision.clone(),
-            namespace_differs: differs,
+            has_other_difference: must_run,
             images: state
                 .drift
                 .iter()
@@ -225,10 +201,9 @@ impl Pass<'_> {
         let syncs = self.memory.syncs.get_or_insert_default();
         self.sync_state = Some(Box::new(State {
             comparison: Some(comparison),
-            operation: syncs.operation.clone(),
-            last_order: syncs.last_order,
             farewell: Some((false, false)),
             objection,
+            ..syncs.state()
         }));
     }
 
@@ -251,8 +226,8 @@ impl Pass<'_> {
         let is_under_way = matches!(outcome, Outcome::Applying(_) | Outcome::AwaitingHealth(_));
         let comparison = match (told.comparison, &state.wish) {
             (None, Some(wish)) if is_under_way => {
-                let differs = !self.memory.record.awaits_health();
-                let found = self.compare_release(state, syncing, wish, differs);
+                let must_run = !self.memory.record.awaits_health();
+                let found = self.compare_release(state, syncing, wish, must_run);
                 found.await.continue_value()
             }
             (comparison, _) => comparison,
@@ -275,19 +250,17 @@ fn end_if_overtaken(state: &Releasing, syncs: &mut Syncs, syncing: &Syncing, wis
     if is_alike && operation.subject == syncing.subject {
         operation.revision = wish.revision.clone();
     } else {
-        syncs.end(Progress::Failed, format!("superseded by {}", wish.revision));
+        syncs.supersede(&wish.revision);
     }
 }
 
 /// A run that has begun always ends, since Helm cannot stop halfway.
 fn pass_closure(operation: &Operation, syncing: &Syncing) -> Flow {
     match &syncing.closure {
-        Some(closure) if !(closure.admits_orders && operation.is_ordered()) => {
-            Break(Outcome::OutOfSync(format!(
-                "Sync operation blocked by sync window: {}",
-                closure.reason
-            )))
-        }
+        Some(closure) if !closure.admits(operation) => Break(Outcome::OutOfSync(format!(
+            "Sync operation blocked by sync window: {}",
+            closure.reason
+        ))),
         _ => Continue(()),
     }
 }

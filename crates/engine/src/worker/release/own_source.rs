@@ -1,9 +1,9 @@
-//! Keeps the source that a release makes for itself, and waits for the inputs of one commit.
+//! Keeps the source that a release makes for itself.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use manifest::{Digest, GroupKind, ObjectId};
+use manifest::{Digest, ObjectId};
 use serde_json::Value;
 use tokio::sync::Notify;
 
@@ -16,11 +16,12 @@ use crate::health::Health;
 use crate::helm::Release;
 use crate::live::{Seen, Tracked, owned_part};
 use crate::report::{Outcome, Phase};
-use crate::unit::HealthRule;
+use crate::unit::{HealthRule, Unit};
 use crate::worker::pass::{Flow, Pass};
 
 pub struct OwnSource {
     tracked: Tracked,
+    manager: &'static str,
     /// The rule and the generation of our last write, which the server may have respelled.
     written: Option<(Digest, i64)>,
 }
@@ -50,38 +51,7 @@ impl HealthRule for AsApplied {
     }
 }
 
-/// Ready once a source's status is about its present spec.
-struct CaughtUp;
-
-impl HealthRule for CaughtUp {
-    fn id(&self) -> Digest {
-        Digest::of("caught up")
-    }
-
-    fn assess(&self, source: &Value) -> Health {
-        let (status, generation) = (&source["status"], &source["metadata"]["generation"]);
-        let mut conditions = status["conditions"].as_array().into_iter().flatten();
-        let ready = conditions.find(|condition| condition["type"] == "Ready");
-        let observed = status.get("observedGeneration");
-        match ready.filter(|ready| ready["observedGeneration"] == *generation) {
-            _ if observed.is_none_or(|observed| observed == generation) => Health::Ready,
-            _ if source["spec"]["suspend"] == true => Health::Ready,
-            Some(ready) if ready["status"] == "True" => Health::Ready,
-            Some(ready) if ready["status"] == "False" => Health::Failed(
-                ready["message"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_owned()
-                    .into(),
-            ),
-            _ => Health::Progressing("has not fetched its latest spec".into()),
-        }
-    }
-}
-
-const SOURCE_MANAGER: &str = "helm-controller";
-
-async fn track(
+pub(super) async fn track(
     shared: &Shared,
     id: &ObjectId,
     version: &str,
@@ -94,10 +64,7 @@ async fn track(
         .await
     {
         Ok(Some(resource)) => Ok(shared.local.live.track(&resource, id, waker)),
-        Ok(None) => Err(format!(
-            "the cluster has no kind {}; install it with `hawser crds`",
-            id.kind.kind
-        )),
+        Ok(None) => Err(api::advice::kind_is_missing(&id.kind.kind)),
         Err(error) => Err(format!("cannot read {id}: {error}")),
     }
 }
@@ -106,29 +73,27 @@ impl Releasing {
     pub(super) async fn track_own_source(
         &mut self,
         shared: &Shared,
+        unit: &Unit,
         release: &Release,
         waker: &Arc<Notify>,
     ) -> Result<Option<(&mut OwnSource, Digest)>, String> {
         let wanted =
             (release.own_source.as_ref()).and_then(|object| Some((object, ObjectId::of(object)?)));
-        let Some((object, id)) = wanted else {
+        let (Some((object, id)), Some(how)) = (wanted, &unit.conventions.source_objects) else {
             self.own_source = None;
             return Ok(None);
         };
         let source = match self.own_source.take().filter(|own| *own.tracked.id() == id) {
             Some(source) => source,
-            None => {
-                let (_, version) =
-                    GroupKind::with_version(object["apiVersion"].as_str().unwrap_or_default(), "");
-                OwnSource {
-                    tracked: track(shared, &id, version, waker).await?,
-                    written: None,
-                }
-            }
+            None => OwnSource {
+                tracked: track(shared, &id, how.version, waker).await?,
+                manager: how.field_manager,
+                written: None,
+            },
         };
         let rule: Arc<dyn HealthRule> = Arc::new(AsApplied {
             object: object.clone(),
-            manager: SOURCE_MANAGER,
+            manager: source.manager,
         });
         let source = self.own_source.insert(source);
         source.tracked.judge_by(Some(&rule));
@@ -166,7 +131,7 @@ impl OwnSource {
         }
         let (path, body) = (self.tracked.path(), object.to_string().into());
         let answer = api
-            .patch(&path, Patch::Apply, SOURCE_MANAGER, body)
+            .patch(&path, Patch::Apply, self.manager, body)
             .await
             .map_err(failed)?;
         let generation = self.tracked.record(&answer).generation;
@@ -191,7 +156,7 @@ impl Pass<'_> {
                 .await?;
         }
         let tracked = state
-            .track_own_source(self.shared, release, self.waker)
+            .track_own_source(self.shared, self.unit, release, self.waker)
             .await;
         let applied = match (tracked, &release.own_source) {
             (Ok(Some((source, rule))), Some(object)) => source
@@ -204,12 +169,13 @@ impl Pass<'_> {
     }
 
     pub(super) async fn remove_own_source(&mut self, state: &mut Releasing) -> Flow {
-        let Some(id) = self.memory.record.own_source.clone() else {
+        let (shared, unit, waker) = (self.shared, self.unit, self.waker);
+        let made = self.memory.record.own_source.clone();
+        let (Some(id), Some(how)) = (made, &unit.conventions.source_objects) else {
             return Continue(());
         };
-        let (shared, unit, waker) = (self.shared, self.unit, self.waker);
         let removing = async {
-            let tracked = track(shared, &id, "v1", waker).await?;
+            let tracked = track(shared, &id, how.version, waker).await?;
             let removing = async {
                 tracked.learn(&shared.api).await?;
                 let verdict = Verdict::on_generated(unit, &tracked);
@@ -220,44 +186,6 @@ impl Pass<'_> {
         let removed = removing.await;
         self.or_retry(Phase::Prune, removed)?;
         (state.own_source, self.memory.record.own_source) = (None, None);
-        Continue(())
-    }
-
-    /// One commit may change the spec, the values and the source. Helm runs once all have arrived.
-    pub(super) async fn await_inputs(&mut self, state: &mut Releasing) -> Flow {
-        if self.shared.graph.lock().awaits_commit(self.unit) {
-            return Break(Outcome::Pending);
-        }
-        let id = &self.unit.source;
-        state.source.take_if(|source| source.id() != id);
-        // An Application's sources are no objects.
-        let is_object = state.reading.is_none();
-        if is_object && state.own_source.is_none() && state.source.is_none() {
-            let tracked = track(self.shared, id, "v1", self.waker).await;
-            let source = state.source.insert(self.or_retry(Phase::Source, tracked)?);
-            source.judge_by(Some(&(Arc::new(CaughtUp) as Arc<dyn HealthRule>)));
-        }
-        if let Some(source) = &state.source {
-            let learned = source.learn(&self.shared.api).await;
-            self.or_retry(
-                Phase::Source,
-                learned.map_err(|error| format!("cannot read {id}: {error}")),
-            )?;
-            match source.health() {
-                Some(Health::Ready) => {}
-                Some(Health::Failed(why)) => {
-                    return Break(Outcome::Failed(
-                        Phase::Source,
-                        format!("{id} is not ready: {why}"),
-                    ));
-                }
-                _ => return Break(Outcome::Pending),
-            }
-        }
-        if self.are_inputs_stale(state).await {
-            self.waker.notify_one();
-            return Break(Outcome::Pending);
-        }
         Continue(())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use tokio::time::Instant;
 
 use super::Releasing;
-use super::conclude::failed;
+use super::notes::failed;
 use super::stand_in::Progress;
 use crate::desired;
 use crate::helm::{Action, Note, Release, Snapshot, State, storage};

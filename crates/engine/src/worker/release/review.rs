@@ -11,16 +11,16 @@ use manifest::{Diagnostic, Digest, Object};
 
 use super::Releasing;
 use super::clearance::{Intent, dropped};
-use super::start::Run;
+use super::run::Run;
 use crate::cluster::Patch;
-use crate::desired::{self, Screen, Screened};
+use crate::desired::{self, Screen, passes_screens};
 use crate::driver::{self, CONCURRENCY};
 use crate::guard::{self, Hearing, Part, diff};
 use crate::helm::gateway::Proposal;
 use crate::helm::revision::{Entry, Revision};
 use crate::helm::{Action, Definitions, Release};
 use crate::report::{Notice, Outcome, Phase, Topic};
-use crate::unit::Unit;
+use crate::unit::{Conventions, Unit};
 use crate::worker::pass::{Flow, Pass};
 
 #[derive(Default)]
@@ -201,9 +201,12 @@ impl Pass<'_> {
                 steps.push(write);
             } else if policy != Definitions::Create {
                 let path = self.path_of(&entry).await.unwrap_or_default();
-                let tried = self
-                    .api
-                    .patch(&path, Patch::DryRun, "helm", crd.to_string().into());
+                let tried = self.api.patch(
+                    &path,
+                    Patch::DryRun,
+                    Conventions::HELM_MANAGER,
+                    crd.to_string().into(),
+                );
                 // A refusal shows when it is applied.
                 let diff = diff::between(&live, tried.await.as_ref().unwrap_or(crd), &[]);
                 steps.extend((!diff.is_empty()).then(|| write.with_diff(diff)));
@@ -282,25 +285,13 @@ fn edit(
     let objects = release
         .edits
         .apply(rendered, &plain.unwrap_or_default(), &unit.owner_labels)?;
-    'objects: for Object { mut value, origin } in objects {
+    for Object { mut value, origin } in objects {
         let entry = Entry::of(&value);
         edited.secrets.extend(desired::secret_values(&value));
-        let limits = unit.treatment().zip(entry.as_ref());
-        let excluded = limits.and_then(|(limits, entry)| limits.excludes(&entry.id));
-        let excluded = excluded.map(|reason| Screened::Skip(reason.to_owned()));
-        for screened in excluded
-            .into_iter()
-            .chain(screens.iter().filter_map(|screen| screen(&mut value)))
-        {
-            let (Screened::Skip(reason) | Screened::Changed(reason)) = &screened;
-            edited.notices.extend(entry.as_ref().map(|entry| Notice {
-                topic: Topic::Skipped,
-                message: format!("{}: {reason}", entry.id),
-            }));
-            if matches!(screened, Screened::Skip(_)) {
-                edited.skipped.extend(entry);
-                continue 'objects;
-            }
+        let mut passes = |id| passes_screens(id, &mut value, unit, screens, &mut edited.notices);
+        if entry.as_ref().is_some_and(|entry| !passes(&entry.id)) {
+            edited.skipped.extend(entry);
+            continue;
         }
         let is_minded = |entry: &Entry| {
             let is_applied = !entry.is_hook()

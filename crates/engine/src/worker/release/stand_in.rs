@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Releasing;
-use super::start::Run;
+use super::run::Run;
 use crate::desired;
 use crate::health::Health;
 use crate::helm::job::Ending;

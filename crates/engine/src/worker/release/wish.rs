@@ -1,19 +1,17 @@
 //! Finds the chart and merges the values that a release should have.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use manifest::{Diagnostic, ObjectId, Tree};
+use manifest::{Diagnostic, Tree};
+use render::Inputs;
 use render::argo::ReleaseInput;
 use render::helm::{Chart, Values};
-use render::{ConfigData, Inputs};
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Releasing;
-use crate::engine::Shared;
+use crate::configs::Configs;
 use crate::graph::{Revision, SourceState};
 use crate::helm::revision;
 use crate::helm::{Attempt, ChartDigest, Record, Release};
@@ -23,8 +21,6 @@ use crate::worker::pass::{Flow, Pass};
 /// Most charts arrive within this time, and are not worth a status write.
 const GRACE: Duration = Duration::from_secs(3);
 const SHORT_DIGEST: usize = 12;
-
-type Configs = BTreeMap<ObjectId, Option<Arc<ConfigData>>>;
 
 #[derive(Clone)]
 pub struct Wish {
@@ -36,7 +32,7 @@ pub struct Wish {
     pub values: Arc<Values>,
     pub values_digest: String,
     tree: Arc<dyn Tree>,
-    configs: Configs,
+    pub configs: Configs,
 }
 
 impl Wish {
@@ -119,23 +115,6 @@ impl Wish {
     }
 }
 
-impl Releasing {
-    pub(super) fn watch_configs(
-        &mut self,
-        shared: &Shared,
-        release: &Release,
-        waker: &Arc<Notify>,
-    ) {
-        let ids = release.values.references();
-        if !self.configs.iter().map(|config| config.id()).eq(&ids) {
-            self.configs = ids
-                .iter()
-                .map(|id| shared.local.live.watch_config(id, waker))
-                .collect();
-        }
-    }
-}
-
 impl Pass<'_> {
     /// The same `Arc` for as long as nothing that it rests on has changed.
     pub(super) async fn wish(
@@ -149,17 +128,10 @@ impl Pass<'_> {
         if let Some(application) = &release.application {
             return Box::pin(self.wish_of_application(state, release, application, revision)).await;
         }
-        state.watch_configs(self.shared, release, self.waker);
-        let mut configs = Configs::new();
-        for config in &state.configs {
-            match config.values().await {
-                Ok(values) => configs.insert(config.id().clone(), values),
-                Err(error) => {
-                    let message = format!("cannot read {}: {error}", config.id());
-                    return Break(self.fail_for_now(Phase::Render, message));
-                }
-            };
-        }
+        let ids = release.values.references();
+        state.configs.follow(self.shared, ids.iter(), self.waker);
+        let configs = state.configs.read().await;
+        let configs = self.or_retry(Phase::Render, configs)?;
         let holds = |last: &Arc<Wish>| {
             (&last.release, &last.revision, &last.configs) == (release, &revision.name, &configs)
                 && Arc::ptr_eq(&last.tree, &revision.tree)
@@ -184,28 +156,6 @@ impl Pass<'_> {
             }
         };
         Continue(state.wish.insert(wish).clone())
-    }
-
-    /// Whether the spec, the source or the values have moved on since this pass began.
-    pub(super) async fn are_inputs_stale(&self, state: &Releasing) -> bool {
-        for config in &state.configs {
-            let used = state
-                .wish
-                .as_ref()
-                .and_then(|wish| wish.configs.get(config.id()));
-            if config
-                .values()
-                .await
-                .is_ok_and(|values| Some(&values) != used)
-            {
-                return true;
-            }
-        }
-        let graph = self.shared.graph.lock();
-        graph.epoch_of(self.unit) != self.basis.epoch
-            || graph
-                .unit(&self.unit.id)
-                .is_none_or(|unit| !Arc::ptr_eq(&unit, self.unit))
     }
 
     /// `generation` is that of the unit's own source, whose earlier specs must not be released.

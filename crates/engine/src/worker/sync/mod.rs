@@ -2,6 +2,7 @@
 
 mod farewell;
 mod hooks;
+mod operations;
 mod preflight;
 mod run;
 mod survey;
@@ -11,9 +12,9 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use hooks::Leftovers;
-use jiff::Timestamp;
 use manifest::{Digest, ObjectId};
-use run::Run;
+pub use operations::Syncs;
+pub use run::awaiting_confirmation;
 use survey::Care;
 pub use survey::Outline;
 use tokio::time::Instant;
@@ -24,116 +25,9 @@ use super::pass::{Flow, Pass};
 use super::rendering::Render;
 use crate::graph::Needs;
 use crate::guard::Part;
+use crate::live::Live;
 use crate::report::{Outcome, Phase, Topic, summarize};
-use crate::sync::trigger::{self, Verdict};
-use crate::sync::{
-    Automation, Comparison, HookPhase, HookRun, Operation, Order, Progress, SUPERSEDED, State,
-    Syncing, Trigger,
-};
-
-/// What one pass leaves for the next.
-#[derive(Default)]
-pub struct Syncs {
-    pub operation: Option<Operation>,
-    /// The last one that could change anything, while `operation` is a dry run or was refused.
-    earlier: Option<Box<Operation>>,
-    /// Since when no pass has got as far as the running order.
-    failing_since: Option<Instant>,
-    /// Present while the operation is running, once a pass has worked on it.
-    run: Option<Box<Run>>,
-    outline: Option<Outline>,
-    leftovers: Leftovers,
-    pub last_order: Option<i64>,
-    /// The hooks of a deletion, which is no operation.
-    farewells: Vec<HookRun>,
-}
-
-impl Syncs {
-    pub fn resuming(operation: Operation) -> Box<Self> {
-        Box::new(Self {
-            last_order: match operation.trigger {
-                Trigger::Order { id, .. } if operation.is_running() => Some(id),
-                _ => None,
-            },
-            // What came before it is not stored, and doing nothing is the safer guess.
-            earlier: operation.is_dry_run.then(|| {
-                Box::new(Operation {
-                    is_dry_run: false,
-                    prunes: false,
-                    ..operation.clone()
-                })
-            }),
-            operation: Some(operation),
-            ..Self::default()
-        })
-    }
-
-    pub fn running(&self) -> Option<&Operation> {
-        self.operation.as_ref().filter(|it| it.is_running())
-    }
-
-    pub fn last_attempt(&self) -> Option<&Operation> {
-        (self.operation.as_ref().filter(|it| it.is_attempt())).or(self.earlier.as_deref())
-    }
-
-    /// One that would change nothing does not cut a running operation short.
-    pub fn new_order<'a>(&self, syncing: &'a Syncing) -> Option<&'a Order> {
-        let waits = |order: &Order| {
-            (order.is_dry_run || order.refusal.is_some()) && self.running().is_some()
-        };
-        (syncing.order.as_ref()).filter(|order| Some(order.id) != self.last_order && !waits(order))
-    }
-
-    pub fn begin(
-        &mut self,
-        trigger: Trigger,
-        syncing: &Syncing,
-        revision: Arc<str>,
-    ) -> &mut Operation {
-        let now = Timestamp::now();
-        self.run = None;
-        let is_ordered = matches!(trigger, Trigger::Order { .. });
-        let earlier = self.last_attempt().filter(|_| is_ordered);
-        self.earlier = earlier.cloned().map(Box::new);
-        self.operation.insert(Operation {
-            runs_hooks: trigger != Trigger::Drift,
-            trigger,
-            subject: syncing.subject.clone(),
-            revision,
-            prunes: syncing.automation.as_ref().is_some_and(|it| it.prunes),
-            is_dry_run: false,
-            only: Vec::new(),
-            progress: Progress::Running,
-            message: String::new(),
-            retries: 0,
-            // As precise as it is stored.
-            started_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
-            finished_at: None,
-            hooks: Vec::new(),
-            effects: [].into(),
-        })
-    }
-
-    pub fn begin_ordered(&mut self, order: &Order, syncing: &Syncing, revision: Arc<str>) {
-        self.last_order = Some(order.id);
-        let (id, text) = (order.id, order.text.clone());
-        let operation = self.begin(Trigger::Order { id, text }, syncing, revision);
-        (operation.prunes, operation.is_dry_run) = (order.prunes, order.is_dry_run);
-        operation.runs_hooks = !order.skips_hooks && order.only.is_empty();
-        operation.only.clone_from(&order.only);
-        if let Some(refusal) = &order.refusal {
-            self.end(Progress::Refused, refusal.clone());
-        }
-    }
-
-    pub fn end(&mut self, progress: Progress, message: String) {
-        self.run = None;
-        if let Some(operation) = &mut self.operation {
-            (operation.progress, operation.message) = (progress, message);
-            operation.finished_at = Some(Timestamp::now());
-        }
-    }
-}
+use crate::sync::{Comparison, HookPhase, Operation, Progress, State, Syncing, Trigger, trigger};
 
 impl Pass<'_> {
     pub async fn compare_and_operate(
@@ -192,9 +86,9 @@ impl Pass<'_> {
         if let Some(order) = syncs.new_order(syncing) {
             syncs.begin_ordered(order, syncing, revision);
         } else if let Some(automation) = automation.filter(|_| syncs.running().is_none()) {
-            objection = automate(syncs, syncing, automation, &found);
+            objection = syncs.automate(syncing, automation, &found);
         }
-        self.state(syncs, render, &found, objection.clone());
+        self.tell_state(syncs, render, &found, objection.clone());
 
         let was_running = syncs.running().is_some();
         let is_closed = syncing.closure.is_some();
@@ -238,7 +132,7 @@ impl Pass<'_> {
             (_, Some(_)) if was_running => self.waker.notify_one(),
             _ => {}
         }
-        self.state(syncs, render, &found, objection.clone());
+        self.tell_state(syncs, render, &found, objection.clone());
         flow?;
         Continue(outcome_at_rest(syncs, syncing, &found, objection))
     }
@@ -260,14 +154,10 @@ impl Pass<'_> {
                 Some(run) => Some(run.content) == content && run.site == self.unit.site,
                 None => operation.revision == *revision,
             };
-        let is_called_off = match operation.trigger {
-            Trigger::Order { .. } => syncing.order.is_none(),
-            Trigger::Change | Trigger::Drift => syncing.automation.is_none(),
-        };
-        let (message, may_drain) = match () {
-            () if syncing.terminates || is_called_off => ("Operation terminated".to_owned(), false),
-            () if syncs.new_order(syncing).is_some() => (format!("{SUPERSEDED} an order"), true),
-            () if !is_same => (format!("{SUPERSEDED} {revision}"), true),
+        let successor = match () {
+            () if syncing.calls_off(operation) => None,
+            () if syncs.new_order(syncing).is_some() => Some("an order"),
+            () if !is_same => Some(&**revision),
             () => {
                 // The drift of an old revision is no attempt at the new one.
                 let is_whole = |it: &&mut Operation| it.trigger != Trigger::Drift;
@@ -278,7 +168,8 @@ impl Pass<'_> {
             }
         };
         let may_finish = |then: Option<Digest>| {
-            may_drain && then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == then))
+            successor.is_some()
+                && then.is_none_or(|then| render.hooks.iter().any(|it| it.digest() == then))
         };
         let Leftovers { doomed, draining } = &mut syncs.leftovers;
         let overdue = draining.extract_if(.., |(_, then)| !may_finish(*then));
@@ -301,46 +192,45 @@ impl Pass<'_> {
             true => doomed.extend(spent),
             false => draining.extend(spent.into_iter().map(|id| (id, None))),
         }
-        syncs.end(Progress::Failed, message);
+        match successor {
+            Some(by) => syncs.supersede(by),
+            None => syncs.terminate(),
+        }
         self.memory.barrier_since = None;
     }
 
     /// What the guard or another unit kept an operation from pruning goes as soon as it may.
     async fn prune_after(
         &mut self,
-        syncs: &Syncs,
+        syncs: &mut Syncs,
         syncing: &Syncing,
         render: &Render,
         found: &Comparison,
     ) -> Flow {
         let permits = |last: &&Operation| {
-            let is_withdrawn =
-                !last.is_ordered() && !syncing.automation.as_ref().is_some_and(|it| it.prunes);
-            (last.prunes && last.progress == Progress::Succeeded && !is_withdrawn)
+            (last.prunes && last.progress == Progress::Succeeded && syncing.still_prunes(last))
                 && trigger::is_about(last, &found.revision, &found.subject)
         };
-        match syncs.last_attempt().filter(permits) {
-            Some(last) => {
-                let (doomed, owed) = (run::prunable(last, syncing, found).0, last.owed());
-                // The later waves wait for those that are on their way out.
-                let is_going = |id| {
-                    self.objects
-                        .live(id)
-                        .seen()
-                        .is_some_and(|it| it.terminating)
-                };
-                let doomed = doomed.iter().filter(|id| owed.contains(id) || is_going(id));
-                let doomed = doomed.cloned().collect();
-                self.prune_these(doomed, render).await
-            }
-            None => {
-                self.withdraw(Part::Prune).await;
-                Continue(())
-            }
+        let Some(last) = syncs.last_attempt().filter(permits) else {
+            self.withdraw(Part::Prune).await;
+            return Continue(());
+        };
+        let (mut doomed, owed) = (run::prunable(last, syncing, found).0, last.owed());
+        // The later waves wait for those that are on their way out.
+        let is_going = |live: Live| live.seen().is_some_and(|it| it.terminating);
+        doomed.retain(|id| owed.contains(id) || is_going(self.objects.live(id)));
+        let has_any = !doomed.is_empty();
+        let pruned = self.prune_these(doomed, render).await;
+        if let Some(last) = (syncs.operation.as_mut()).filter(|it| has_any && it.is_attempt()) {
+            last.note_pruned(|id| match self.objects.live(id) {
+                Live::Absent => true,
+                live => is_going(live),
+            });
         }
+        pruned
     }
 
-    fn state(
+    fn tell_state(
         &mut self,
         syncs: &Syncs,
         render: &Render,
@@ -355,10 +245,9 @@ impl Pass<'_> {
         };
         self.sync_state = Some(Box::new(State {
             comparison: Some(found.clone()),
-            operation: syncs.operation.clone(),
-            last_order: syncs.last_order,
             objection,
             farewell: Some((has(HookPhase::PreDelete), has(HookPhase::PostDelete))),
+            ..syncs.state()
         }));
     }
 
@@ -379,7 +268,7 @@ impl Pass<'_> {
                 syncs.end(Progress::Refused, outcome.to_string());
             }
         } else if syncs.running().is_some() && syncing.terminates {
-            syncs.end(Progress::Failed, "Operation terminated".to_owned());
+            syncs.terminate();
         } else if syncs.running().is_some_and(Operation::is_ordered) && (is_broken || has_failed) {
             let since = *syncs.failing_since.get_or_insert_with(Instant::now);
             remaining = (syncing.patience.checked_sub(since.elapsed())).filter(|_| !is_broken);
@@ -387,34 +276,8 @@ impl Pass<'_> {
                 syncs.end(Progress::Failed, outcome.to_string());
             }
         }
-        self.sync_state = Some(Box::new(State {
-            operation: syncs.operation.clone(),
-            last_order: syncs.last_order,
-            ..State::default()
-        }));
+        self.sync_state = Some(Box::new(syncs.state()));
         self.wake_after(remaining);
-    }
-}
-
-/// Returns why no operation begins, if that is worth telling.
-pub fn automate(
-    syncs: &mut Syncs,
-    syncing: &Syncing,
-    automation: &Automation,
-    found: &Comparison,
-) -> Option<String> {
-    match trigger::decide(automation, found, syncs.last_attempt()) {
-        Verdict::Rest => None,
-        Verdict::Object(reason) => Some(reason),
-        Verdict::Begin(trigger) => {
-            let operation = syncs.begin(trigger, syncing, found.revision.clone());
-            if operation.trigger == Trigger::Drift {
-                let drifted = (found.objects.iter())
-                    .filter(|it| it.standing.needs_writing() || it.standing.needs_pruning());
-                operation.only = drifted.map(|it| it.id.clone()).collect();
-            }
-            None
-        }
     }
 }
 
@@ -438,12 +301,7 @@ pub fn outcome_at_rest(
         .filter(|it| it.standing.needs_writing());
     let unwritten: Vec<&ObjectId> = unwritten.map(|it| &it.id).collect();
     if !unwritten.is_empty() {
-        let why = syncing
-            .closure
-            .as_ref()
-            .map(|it| format!(" ({})", it.reason));
-        let (why, objects) = (why.unwrap_or_default(), summarize(unwritten));
-        return Outcome::OutOfSync(format!("out of sync{why}: {objects}"));
+        return syncing.out_of_sync(summarize(unwritten));
     }
     let judged = found
         .objects

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::run::{Going, Stop, or_wait};
 use crate::cluster::Patch;
-use crate::driver::{Driver, Refusal, Task};
+use crate::driver::{Refusal, Task};
 use crate::graph::Claim;
 use crate::guard::Hearing;
 use crate::plan::{Decision, Step};
@@ -52,10 +52,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn try_dry(&mut self, operation: &Operation, render: &Render) -> Going {
-        let driver = Driver {
-            api: &self.api,
-            unit: self.unit,
-        };
+        let driver = self.driver();
         let mut refusals = Vec::new();
         for object in render
             .placed_objects()

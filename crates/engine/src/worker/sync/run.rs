@@ -11,9 +11,7 @@ use super::{Syncs, Wave, Waves};
 use crate::guard::Hearing;
 use crate::plan::{Action, ActionKind, Decision};
 use crate::report::{Outcome, Phase, summarize};
-use crate::sync::{
-    Comparison, Effect, HookPhase, Operation, Progress, Retention, Standing, Syncing,
-};
+use crate::sync::{Comparison, Effect, HookPhase, Operation, Retention, Standing, Syncing};
 use crate::worker::apply::Shortfall;
 use crate::worker::objects::Need;
 use crate::worker::pass::{Flow, Pass};
@@ -66,9 +64,7 @@ pub fn prunable(
     syncing: &Syncing,
     found: &Comparison,
 ) -> (Vec<ObjectId>, Vec<ObjectId>) {
-    let is_confirmed = syncing
-        .confirmed_at
-        .is_some_and(|at| at >= operation.started_at);
+    let is_confirmed = syncing.confirms(operation);
     let (mut free, mut unconfirmed) = (Vec::new(), Vec::new());
     for object in (found.objects.iter()).filter(|it| operation.prunes && operation.covers(&it.id)) {
         match object.standing {
@@ -88,6 +84,10 @@ pub fn prunable(
         }
     }
     (free, unconfirmed)
+}
+
+pub fn awaiting_confirmation(ids: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    format!("Waiting for pruning confirmation of {}", summarize(ids))
 }
 
 impl Run {
@@ -131,10 +131,8 @@ impl Pass<'_> {
         let (Some(operation), Some(outline)) = (&mut syncs.operation, &syncs.outline) else {
             return Continue(());
         };
-        let is_ordered = operation.is_ordered();
         if let Some(closure) = &syncing.closure
-            && !(is_ordered && closure.admits_orders
-                || closure.admits_overrun && syncs.run.is_some())
+            && !(closure.admits(operation) || closure.admits_overrun && syncs.run.is_some())
         {
             return Break(Outcome::OutOfSync(closure.reason.clone()));
         }
@@ -152,35 +150,18 @@ impl Pass<'_> {
         };
         waves.retire_hooks(render, failure.is_none());
         operation.effects = self.effects(operation, run, render, found);
-        let Some(mut message) = failure else {
-            let ending = if operation.is_dry_run {
-                "dry run"
-            } else {
-                "all tasks run"
-            };
-            syncs.end(
-                Progress::Succeeded,
-                format!("successfully synced ({ending})"),
-            );
+        let Some(cause) = failure else {
+            syncs.succeed();
             return Continue(());
         };
-        let retry = match is_ordered {
-            true => syncing.order.as_ref().map(|order| &order.retry),
-            false => syncing.automation.as_ref().map(|it| &it.retry),
+        let attempt = operation.retries.saturating_add(1);
+        let (Some(due), Some(run)) = (syncs.fail_try(syncing, &cause), &mut syncs.run) else {
+            return Continue(());
         };
-        let wait = retry.and_then(|retry| retry.after(operation.retries));
-        if let Some(due) = wait.and_then(|wait| Instant::now().checked_add(wait)) {
-            operation.retries += 1;
-            run.state = Try::Due(due);
-            self.wake_at(Some(due));
-            let message = format!("{message}. Retrying attempt #{}.", operation.retries);
-            return Break(Outcome::Failed(Phase::Apply, message));
-        }
-        if operation.retries > 0 {
-            message += &format!(" (retried {} times).", operation.retries);
-        }
-        syncs.end(Progress::Failed, message);
-        Continue(())
+        run.state = Try::Due(due);
+        self.wake_at(Some(due));
+        let message = format!("{cause}. Retrying attempt #{attempt}.");
+        Break(Outcome::Failed(Phase::Apply, message))
     }
 
     async fn try_to_sync(
@@ -226,16 +207,21 @@ impl Pass<'_> {
         };
         waves.list(render, doomed.iter().chain(&unconfirmed).any(awaits_health));
         let shortfall = self.apply_waves(waves, syncing, render).await?;
+        let failing_since = waves.run.failing_since;
         self.weigh(shortfall, waves, syncing)?;
         if !unconfirmed.is_empty() {
-            let message = format!(
-                "Waiting for pruning confirmation of {}",
-                summarize(unconfirmed)
-            );
-            return Err(Stop::Wait(Outcome::Applying(message)));
+            return Err(Stop::Wait(Outcome::Applying(awaiting_confirmation(
+                unconfirmed,
+            ))));
         }
         match self.prune_these(doomed, render).await {
-            Break(Outcome::Failed(_, message)) => return Err(Stop::Fail(message)),
+            Break(Outcome::Failed(_, message)) => {
+                let mut shortfall = Shortfall::default();
+                (shortfall.failures, shortfall.is_refused) =
+                    (vec![message], self.is_prune_refused());
+                waves.run.failing_since = failing_since;
+                return self.weigh(shortfall, waves, syncing);
+            }
             flow => or_wait(flow)?,
         }
         let mut shortfall = Shortfall::default();

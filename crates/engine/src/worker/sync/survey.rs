@@ -10,7 +10,7 @@ use manifest::{Digest, Hasher, ObjectId};
 use super::Syncs;
 use crate::cluster::Detail;
 use crate::desired::Desired;
-use crate::driver::{CONCURRENCY, Driver, Refusal, Task};
+use crate::driver::{CONCURRENCY, Refusal, Task};
 use crate::graph::{Claim, Graph};
 use crate::health::Health;
 use crate::live::{Live, watch_detail};
@@ -130,7 +130,7 @@ impl Pass<'_> {
             subject: syncing.subject.clone(),
             revision: self.revision.clone().unwrap_or_default(),
             objects,
-            namespace_differs: !has_applied
+            has_other_difference: !has_applied
                 && syncing.namespace.as_ref().is_some_and(|it| it.is_managed),
             images: (syncs.outline.as_ref().map(|it| it.images.clone())).unwrap_or_default(),
             source_types: render.source_types.clone(),
@@ -175,10 +175,7 @@ impl Pass<'_> {
         };
         let tasks: Vec<_> = decisions.iter().filter_map(task).collect();
         tasks.first()?;
-        let driver = Driver {
-            api: &self.api,
-            unit: self.unit,
-        };
+        let driver = self.driver();
         let tries: Vec<_> = tasks.iter().map(|(task, _)| driver.survey(task)).collect();
         let results: Vec<_> = stream::iter(tries).buffered(CONCURRENCY).collect().await;
         let tried: Vec<_> = (tasks

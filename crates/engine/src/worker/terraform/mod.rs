@@ -20,10 +20,11 @@ use wish::Wish;
 
 use super::pacing::Backoff;
 use super::pass::{Flow, Pass};
+use crate::configs::ConfigWatches;
 use crate::engine::Shared;
 use crate::graph::Needs;
-use crate::live::ConfigWatch;
-use crate::report::{Outcome, Phase, Topic};
+use crate::guard::Part;
+use crate::report::{Outcome, Phase, RETRIES_EXCEEDED, Topic};
 use crate::terraform::decide::{self, Facts, Step};
 use crate::terraform::job::{Fetched, Job, Order, Task};
 use crate::terraform::lock::Suspect;
@@ -45,7 +46,7 @@ pub struct Terraforming {
 /// The part that a restart loses.
 #[derive(Default)]
 struct Live {
-    configs: Vec<ConfigWatch>,
+    configs: ConfigWatches,
     /// The last one that could be made.
     wish: Option<Arc<Wish>>,
     claim: Option<Arc<Claim>>,
@@ -85,7 +86,8 @@ impl Terraforming {
         workspace: &Workspace,
         waker: &Arc<Notify>,
     ) {
-        self.live.watch_configs(shared, workspace, waker);
+        let ids = workspace.references();
+        self.live.configs.follow(shared, ids.iter().copied(), waker);
         self.live.track_outputs(shared, workspace, waker);
         // A failure here shows in the first pass.
         let _ = self.load(shared, unit).await;
@@ -232,7 +234,7 @@ impl Pass<'_> {
         self.conclude_run(live, memo).await;
         if let Some(run) = live.run.as_ref().filter(|run| run.job.has_begun_to_apply()) {
             self.revision = Some(run.wish.revision.clone());
-            self.withdraw_whole().await;
+            self.withdraw(Part::Run).await;
             return Break(self.applying(memo));
         }
         let wish = match self.unit.deleting {
@@ -338,7 +340,7 @@ impl Pass<'_> {
         match step {
             Step::GiveUp => {
                 return Break(Outcome::Stalled {
-                    reason: "RetriesExceeded",
+                    reason: RETRIES_EXCEEDED,
                     message: format!(
                         "gave up after {} attempt(s): {cause}; change the module or its inputs, \
                          or run `hawser reconcile`",

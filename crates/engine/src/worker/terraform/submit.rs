@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Live;
 use super::wish::Wish;
-use crate::guard::Whole;
+use crate::guard::{Part, Whole};
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::terraform::Mode;
 use crate::terraform::decide::{self, Fate, Situation};
@@ -67,7 +67,7 @@ impl Pass<'_> {
 
     pub(super) async fn clear_spent_plan(&mut self, live: &mut Live) {
         if std::mem::take(&mut live.has_spent_plan) {
-            self.withdraw_whole().await;
+            self.withdraw(Part::Run).await;
             // One that stays is never used, since it is not pending, and goes with the unit.
             let _ = self.store().remove(Bundle::Plan).await;
         }
@@ -82,7 +82,7 @@ impl Pass<'_> {
     ) -> Flow {
         let (memo, workspace) = (&kept.memo, &wish.workspace);
         let (Some(pending), Some(waiting)) = (&memo.record.pending, &mut live.waiting) else {
-            self.withdraw_whole().await;
+            self.withdraw(Part::Run).await;
             return Continue(());
         };
         if !waiting.is_published {
@@ -116,7 +116,7 @@ impl Pass<'_> {
         };
         let Continue(Some(warrant)) = verdict else {
             if !matches!(fate, Fate::Submit { .. }) {
-                self.withdraw_whole().await;
+                self.withdraw(Part::Run).await;
             }
             if fate == Fate::Leave {
                 self.is_only_planned = workspace.mode == Mode::PlanOnly;

@@ -10,6 +10,7 @@ use manifest::Tree;
 
 use super::wish::Wish;
 use super::{Live, SHORTEST_INTERVAL};
+use crate::guard::Part;
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::terraform::job::Task;
 use crate::terraform::store::{Bundle, Found, Memo, blocking};
@@ -144,7 +145,7 @@ impl Pass<'_> {
     /// The unit's own records go with it, by their owner references.
     pub(super) async fn release_workspace(&mut self, live: &mut Live) -> Flow<Outcome> {
         live.claim = None;
-        self.withdraw_whole().await;
+        self.withdraw(Part::Run).await;
         Continue(Outcome::Released)
     }
 }

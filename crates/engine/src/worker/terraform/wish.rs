@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use manifest::tree::join;
 use manifest::{Digest, Tree};
-use tokio::sync::Notify;
 
 use super::Live;
-use crate::engine::Shared;
-use crate::graph::{Revision, SourceState};
+use crate::graph::Revision;
 use crate::report::{Outcome, Phase};
 use crate::terraform::inputs::{Configs, Fault, Inputs};
 use crate::terraform::module::Module;
@@ -36,33 +34,9 @@ pub struct Wish {
     key: String,
 }
 
-impl Live {
-    pub(super) fn watch_configs(&mut self, shared: &Shared, spec: &Workspace, waker: &Arc<Notify>) {
-        let ids = spec.references();
-        if !self
-            .configs
-            .iter()
-            .map(|config| config.id())
-            .eq(ids.iter().copied())
-        {
-            self.configs = ids
-                .iter()
-                .map(|id| shared.local.live.watch_config(id, waker))
-                .collect();
-        }
-    }
-}
-
 impl Pass<'_> {
     pub(super) fn revision_to_plan(&self, workspace: &Workspace) -> Flow<Revision> {
-        let mut revision = match (&self.unit.stall, &self.source) {
-            (Some(stall), _) => return Break(stall.into()),
-            (None, SourceState::Available(revision)) => revision.clone(),
-            (None, SourceState::Fetching) => return Break(Outcome::Pending),
-            (None, SourceState::Unavailable(why)) => {
-                return Break(Outcome::Failed(Phase::Source, why.clone()));
-            }
-        };
+        let mut revision = self.available_revision()?;
         if let terraform::Module::Remote { .. } = workspace.module {
             revision.name = "remote".into();
         }
@@ -74,14 +48,11 @@ impl Pass<'_> {
         live: &mut Live,
         spec: &Workspace,
     ) -> Flow<Configs> {
-        live.watch_configs(self.shared, spec, self.waker);
-        let mut configs = Configs::new();
-        for config in &live.configs {
-            let values = config.values().await;
-            let values = values.map_err(|error| format!("cannot read {}: {error}", config.id()));
-            configs.insert(config.id().clone(), self.or_retry(Phase::Render, values)?);
-        }
-        Continue(configs)
+        let ids = spec.references();
+        live.configs
+            .follow(self.shared, ids.iter().copied(), self.waker);
+        let configs = live.configs.read().await;
+        self.or_retry(Phase::Render, configs)
     }
 
     pub(super) async fn make_wish(

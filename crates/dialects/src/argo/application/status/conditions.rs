@@ -26,7 +26,7 @@ fn type_of(notice: &Notice) -> &'static str {
         Topic::Paused => condition::PAUSED,
         Topic::Skipped if notice.message.ends_with(EXCLUDED) => "ExcludedResourceWarning",
         Topic::Skipped => condition::SKIPPED,
-        Topic::Warning if notice.message.contains(" appeared ") => "RepeatedResourceWarning",
+        Topic::Repeated => "RepeatedResourceWarning",
         Topic::Warning => condition::WARNING,
     }
 }
@@ -103,8 +103,8 @@ pub fn troubles(status: &Value) -> Troubles {
     }
 }
 
-/// Only for what is new.
-pub fn events(before: &Value, after: &Value) -> Vec<Event> {
+/// Only for what is new, which the end of an operation that `is_amended` is not.
+pub fn events(before: &Value, after: &Value, is_amended: bool) -> Vec<Event> {
     let event = |warning: bool, reason: &str, message: String| Event {
         warning,
         reason: reason.to_owned(),
@@ -120,7 +120,7 @@ pub fn events(before: &Value, after: &Value) -> Vec<Event> {
         alarms.map(|it| event(true, text(&it["type"]), text(&it["message"]).to_owned())),
     );
     let state = &after["operationState"];
-    if state["finishedAt"].is_string() && *state != before["operationState"] {
+    if state["finishedAt"].is_string() && *state != before["operationState"] && !is_amended {
         let has_failed = state["phase"] != "Succeeded";
         let ending = match has_failed {
             true => format!("failed: {}", text(&state["message"])),

@@ -6,6 +6,7 @@ mod resources;
 
 use std::sync::Arc;
 
+use api::argo::names::is_application;
 use api::argo::{ApplicationSpec, SyncPolicy};
 pub use conditions::events;
 use engine::health::{items, text};
@@ -140,12 +141,14 @@ pub fn next(before: &Value, report: &Report, state: &State, context: &Context<'_
     if let Some(comparison) = comparison {
         describe(&mut next, comparison, application);
     }
-    if let Some(operation) = state
-        .operation
-        .as_ref()
-        .filter(|it| Some(*it) != context.last)
-    {
-        operation::record(&mut next, operation, context);
+    match (&state.operation, context.last) {
+        (Some(operation), Some(last)) if operation.amends(last) => {
+            operation::amend(&mut next, operation)
+        }
+        (Some(operation), last) if Some(operation) != last => {
+            operation::record(&mut next, operation, context)
+        }
+        _ => {}
     }
     if report.outcome != Outcome::Pending {
         next["conditions"] = conditions::list(before, report, state, is_deleting);
@@ -207,6 +210,6 @@ fn describe(status: &mut Value, comparison: &Comparison, application: &Value) {
     status["summary"] = without_blanks(json!({
         "images": comparison.images,
         "externalURLs": Vec::from_iter(links.map(|(_, url)| url)),
-        "isAppOfApps": live.any(|it| resources::is_application(&it.id)),
+        "isAppOfApps": live.any(|it| is_application(&it.id.kind)),
     }));
 }

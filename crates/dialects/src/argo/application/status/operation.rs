@@ -1,8 +1,12 @@
 //! `status.operationState` and `status.history`, and the operation that a restart reads from them.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use engine::health::{items, text};
 use engine::sync::{Effect, HookPhase, HookRun, Operation, Progress, Trigger};
 use jiff::Timestamp;
+use manifest::ObjectId;
 use serde_json::{Value, json};
 
 use super::resources::{entry_for, id_of};
@@ -79,6 +83,22 @@ pub fn record(status: &mut Value, operation: &Operation, context: &Context<'_>) 
     }));
 }
 
+/// Changes only the entries of what has been pruned since. After a restart it has no others.
+pub fn amend(status: &mut Value, operation: &Operation) {
+    let pruned = operation
+        .effects
+        .iter()
+        .filter(|(.., it)| *it == Effect::Pruned);
+    let pruned: HashMap<_, _> = pruned.map(|it| (&it.0, it)).collect();
+    let entries = status.pointer_mut("/operationState/syncResult/resources");
+    let entries = entries.and_then(Value::as_array_mut).into_iter().flatten();
+    for entry in entries.filter(|it| it["status"] == "PruneSkipped") {
+        if let Some(effect) = pruned.get(&id_of(entry)) {
+            *entry = effect_entry(effect);
+        }
+    }
+}
+
 /// What Argo CD would have put in `operation`.
 fn automated(operation: &Operation, mut sync: Value, application: &Value) -> Value {
     let policy = &application["spec"]["syncPolicy"];
@@ -122,20 +142,22 @@ fn effects(operation: &Operation) -> impl Iterator<Item = Value> {
     let is_long = operation.effects.len() > MAX_LISTED;
     let listed =
         (operation.effects.iter()).filter(move |(.., it)| !is_long || *it != Effect::Unchanged);
-    listed.map(|(id, version, effect)| {
-        let (status, phase, message) = match effect {
-            Effect::Applied => ("Synced", "Succeeded", "applied"),
-            Effect::Unchanged => ("Synced", "Succeeded", "unchanged"),
-            Effect::Refused(why) => ("SyncFailed", "Failed", why.as_str()),
-            Effect::Pruned => ("Pruned", "Succeeded", "pruned"),
-            Effect::NotPruned => ("PruneSkipped", "Succeeded", "ignored (requires pruning)"),
-        };
-        let mut entry = entry_for(id, version);
-        (entry["status"], entry["hookPhase"]) = (status.into(), phase.into());
-        entry["syncPhase"] = "Sync".into();
-        entry["message"] = shorten(message, MAX_ENTRY_MESSAGE).into();
-        entry
-    })
+    listed.map(effect_entry)
+}
+
+fn effect_entry((id, version, effect): &(ObjectId, Arc<str>, Effect)) -> Value {
+    let (status, phase, message) = match effect {
+        Effect::Applied => ("Synced", "Succeeded", "applied"),
+        Effect::Unchanged => ("Synced", "Succeeded", "unchanged"),
+        Effect::Refused(why) => ("SyncFailed", "Failed", why.as_str()),
+        Effect::Pruned => ("Pruned", "Succeeded", "pruned"),
+        Effect::NotPruned => ("PruneSkipped", "Succeeded", "ignored (requires pruning)"),
+    };
+    let mut entry = entry_for(id, version);
+    (entry["status"], entry["hookPhase"]) = (status.into(), phase.into());
+    entry["syncPhase"] = "Sync".into();
+    entry["message"] = shorten(message, MAX_ENTRY_MESSAGE).into();
+    entry
 }
 
 /// A running one gets the id `order` if it is the one that `operation` still asks for.

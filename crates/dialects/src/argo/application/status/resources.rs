@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use api::argo::names::is_application;
 use engine::health::{Health, items, text};
 use engine::sync::{Compared, Comparison, Standing};
 use engine::{Inventory, Report};
@@ -37,10 +38,6 @@ pub fn entry_for(id: &ObjectId, version: &str) -> Value {
         "namespace": id.namespace,
         "name": id.name,
     })
-}
-
-pub fn is_application(id: &ObjectId) -> bool {
-    id.kind.is(api::argo::names::GROUP, "Application")
 }
 
 pub fn inventory(status: &Value) -> Inventory {
@@ -132,7 +129,9 @@ pub fn health(comparison: &Comparison) -> &'static str {
         return "Missing";
     }
     let counts = |object: &Compared, word: &str| {
-        object.counts && word != "Missing" && !(word == "Unknown" && is_application(&object.id))
+        object.counts
+            && word != "Missing"
+            && !(word == "Unknown" && is_application(&object.id.kind))
     };
     let words = kept().filter_map(|it| word(it).filter(|word| counts(it, word)));
     let worst = words.max_by_key(|word| BEST_TO_WORST.iter().position(|it| it == word));

@@ -268,3 +268,25 @@ async fn a_stuck_migration_outlasts_a_dry_run_and_another_commit_but_not_its_fix
     );
     assert_eq!(world.kube.get("ConfigMap/a").await["data"]["key"], "2");
 }
+
+#[tokio::test]
+async fn a_refused_order_lends_no_option_to_the_operation_that_it_waits_for() {
+    let world = World::start("argo-refused").await;
+    world.put("shop/a.yaml", &[config_map("a", "1")]);
+    let old = [config_map("old", "1")];
+    let first = world.put("shop/b.yaml", &old).repo.commit("First");
+    follow(&world, "shop", json!({})).await;
+    synced(&world, "shop", &first).await;
+    let migration = simulating(hook("migrate", "PreSync"), "hang");
+    world.put("shop/b.yaml", &[migration]);
+    push_to(&world, &["shop"]).await;
+    waits_for(&world, "shop", "migrate").await;
+    let pathless = json!({"repoURL": world.repo.url()});
+    let sync = json!({"source": pathless, "syncOptions": ["Prune=false"]});
+    order(&world, "shop", sync).await;
+    refresh(&world, "shop").await;
+    let_go(&world, "migrate").await;
+    let app = app_where(&world, "shop", |app| state(app).ends_with("Error")).await;
+    assert_has!(operation_message(&app), "are required");
+    assert_eq!(world.kube.names("ConfigMap").await, ["a"]);
+}

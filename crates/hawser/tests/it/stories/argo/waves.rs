@@ -168,3 +168,41 @@ async fn a_workspace_holds_the_next_wave_and_units_of_two_dialects_wait_for_each
         "1"
     );
 }
+
+#[tokio::test]
+async fn a_wave_that_is_pruned_after_its_operation_joins_that_operation_s_result() {
+    let mut world = World::start("argo-late").await;
+    let slow = json!({"metadata": {"finalizers": ["test.example/slow"]}});
+    let going = [
+        in_wave(with(config_map("first", "1"), slow), "1"),
+        config_map("second", "1"),
+    ];
+    world.put("shop/a.yaml", &[config_map("stays", "1")]);
+    let first = world.put("shop/b.yaml", &going).repo.commit("First");
+    follow(&world, "shop", json!({})).await;
+    synced(&world, "shop", &first).await;
+    world.repo.remove("shop/b.yaml");
+    push_to(&world, &["shop"]).await;
+    let results = |app: &Value| {
+        let entries = &app["status"]["operationState"]["syncResult"]["resources"];
+        let line = |it: &Value| format!("{} {}", it["name"], it["status"]).replace('"', "");
+        let mut lines = Vec::from_iter(entries.as_array().into_iter().flatten().map(line));
+        lines.sort();
+        lines.join(", ")
+    };
+    let ended = app_where(&world, "shop", |app| {
+        results(app) == "first Pruned, second PruneSkipped, stays Synced"
+    })
+    .await;
+
+    world.controller.kill();
+    world.controller.resume();
+    let done = json!({"metadata": {"finalizers": null}});
+    world.kube.patch("test", "ConfigMap/first", done).await;
+    let amended = app_where(&world, "shop", |app| {
+        results(app) == "first Pruned, second Pruned, stays Synced"
+    })
+    .await;
+    assert_eq!(world.kube.names("ConfigMap").await, ["stays"]);
+    assert_eq!(amended["status"]["history"], ended["status"]["history"]);
+}

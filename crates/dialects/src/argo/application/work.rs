@@ -10,10 +10,10 @@ use render::Recipe;
 use render::argo::{Application, Settings, check_source};
 use serde_json::Value;
 
-use super::application::{project_name, release};
-use super::config::Config;
-use super::sources::{Lease, Pool};
-use crate::spec::{INVALID_SPEC, UNSUPPORTED_FIELD};
+use super::{project_name, release};
+use crate::argo::config::Config;
+use crate::argo::sources::{Lease, Pool};
+use crate::spec::{invalid, unsupported_field};
 
 pub struct Request<'a> {
     pub id: &'a ObjectId,
@@ -42,11 +42,11 @@ pub fn of(request: &Request) -> Result<(Work, Vec<Lease>), Stall> {
         settings: settings(config),
         supplier: Some(pool.supplier(spec, request.project, config)),
     };
-    check_support(&application).map_err(stall(UNSUPPORTED_FIELD))?;
-    check_form(&application).map_err(stall(INVALID_SPEC))?;
-    let work = match release::is_asked_for(request.object).map_err(stall(INVALID_SPEC))? {
+    check_support(&application).map_err(unsupported_field)?;
+    check_form(&application).map_err(invalid)?;
+    let work = match release::is_asked_for(request.object).map_err(invalid)? {
         true => {
-            let release = release::of(application, spec).map_err(stall(UNSUPPORTED_FIELD))?;
+            let release = release::of(application, spec).map_err(unsupported_field)?;
             Work::Release(Arc::new(release))
         }
         false => Work::Objects(Arc::new(Recipe {
@@ -56,15 +56,7 @@ pub fn of(request: &Request) -> Result<(Work, Vec<Lease>), Stall> {
     };
     let leases = (spec.all_sources().iter()).map(|it| pool.lease(it, project, config));
     let leases = leases.collect::<Result<_, _>>();
-    Ok((work, leases.map_err(stall(INVALID_SPEC))?))
-}
-
-fn stall(reason: &'static str) -> impl Fn(String) -> Stall {
-    move |message| Stall {
-        reason,
-        message,
-        target_unknown: false,
-    }
+    Ok((work, leases.map_err(invalid)?))
 }
 
 fn settings(config: &Config) -> Settings {

@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use api::terraform::names::WORKSPACE_GROUPS;
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 
+use super::{Kind, Lookalikes, is_xrd, looks_like_resource};
 use crate::cluster::Resource;
 use crate::desired::{Desired, is_built_in};
-use crate::health;
 
 /// After every stage of a dialect, since the unit may install Crossplane itself.
 const FIRST_STAGE: i32 = 100;
@@ -33,26 +32,19 @@ impl Tier {
     }
 }
 
-/// Terraform workspaces look like Crossplane's, and we run them ourselves.
-fn is_terraform_s(kind: &GroupKind) -> bool {
-    WORKSPACE_GROUPS.contains(&&*kind.group)
-}
-
 fn tier_of_kind(kind: &GroupKind) -> Tier {
-    match (&*kind.group, &*kind.kind) {
-        ("pkg.crossplane.io", "Provider" | "Function" | "Configuration") => Tier::Package,
-        // A Usage blocks the deletion of a resource, and so must not wait for that.
-        ("apiextensions.crossplane.io" | "protection.crossplane.io", "Usage" | "ClusterUsage") => {
-            Tier::Resource
-        }
-        ("apiextensions.crossplane.io", _) => Tier::Definition,
-        _ => Tier::Other,
+    match Kind::of(&kind.group, &kind.kind) {
+        Some(Kind::Package) => Tier::Package,
+        Some(Kind::Xrd | Kind::Definition) => Tier::Definition,
+        // It blocks the deletion of a resource, and so must not wait for that.
+        Some(Kind::Usage) => Tier::Resource,
+        None => Tier::Other,
     }
 }
 
 /// A claim, a composite or a managed resource, as far as the object itself tells.
-pub fn is_resource(kind: &GroupKind, object: &Value) -> bool {
-    !is_built_in(kind) && !is_terraform_s(kind) && health::crossplane::is_resource(object)
+pub fn is_resource(kind: &GroupKind, object: &Value, lookalikes: &Lookalikes) -> bool {
+    !is_built_in(kind) && !lookalikes.contains(kind) && looks_like_resource(object)
 }
 
 fn has_foundations(objects: &[Desired]) -> bool {
@@ -60,13 +52,16 @@ fn has_foundations(objects: &[Desired]) -> bool {
 }
 
 /// Moves Crossplane's objects to stages of their own, if the render has packages or definitions.
-pub fn arrange(objects: &mut [Desired]) {
+pub fn arrange(objects: &mut [Desired], lookalikes: &Lookalikes) {
     if !has_foundations(objects) {
         return;
     }
-    let is_xrd = |it: &Desired| &*it.id.kind.kind == "CompositeResourceDefinition";
     let mut defined: Vec<GroupKind> = Vec::new();
-    for spec in objects.iter().filter(|it| is_xrd(it)).map(Desired::value) {
+    for spec in objects
+        .iter()
+        .filter(|it| is_xrd(&it.id.kind))
+        .map(Desired::value)
+    {
         let (spec, names) = (&spec["spec"], ["names", "claimNames"].into_iter());
         let group = spec["group"].as_str().unwrap_or_default();
         let kinds = names.filter_map(|names| spec[names]["kind"].as_str());
@@ -74,14 +69,16 @@ pub fn arrange(objects: &mut [Desired]) {
     }
     for object in objects {
         let kind = &object.id.kind;
-        let is_defined =
-            || defined.contains(kind) || !is_built_in(kind) && is_resource(kind, &object.value());
+        let is_defined = || {
+            defined.contains(kind)
+                || !is_built_in(kind) && is_resource(kind, &object.value(), lookalikes)
+        };
         let tier = match tier_of_kind(kind) {
             Tier::Other if is_defined() => Tier::Resource,
             Tier::Other => continue,
             tier => tier,
         };
-        object.place.awaited = tier == Tier::Package || is_xrd(object);
+        object.place.awaited = tier == Tier::Package || is_xrd(kind);
         object.place.stage = tier.stage();
     }
 }
@@ -102,10 +99,12 @@ pub fn put_last<'a>(objects: &mut [Desired], served: impl Iterator<Item = &'a Ar
 
 /// For objects that go together, each with whether it [`is_resource`]. A lower tier waits until
 /// the higher ones are gone. Others' objects wait only where Crossplane may need them for that.
-pub fn tiers_of_deletion(going: &[(&ObjectId, bool)]) -> Vec<Tier> {
+pub fn tiers_of_deletion(going: &[(&ObjectId, bool)], lookalikes: &Lookalikes) -> Vec<Tier> {
     let tier = |(id, is_resource): &(&ObjectId, bool)| match tier_of_kind(&id.kind) {
         Tier::Other if *is_resource => Tier::Resource,
-        Tier::Other if id.kind.kind.ends_with("ProviderConfig") && !is_terraform_s(&id.kind) => {
+        Tier::Other
+            if id.kind.kind.ends_with("ProviderConfig") && !lookalikes.contains(&id.kind) =>
+        {
             Tier::Definition
         }
         tier => tier,
@@ -130,8 +129,15 @@ mod tests {
         let id = |group, kind| ObjectId::new(GroupKind::new(group, kind), "", "a");
         let (claim, provider) = (id("a.example", "Db"), id("pkg.crossplane.io", "Provider"));
         let (service, secret) = (id("", "Service"), id("", "Secret"));
+        let lookalikes = Lookalikes {
+            groups: vec!["own.example"],
+            ..Lookalikes::default()
+        };
         let tiers = |ids: &[&ObjectId]| {
-            tiers_of_deletion(&Vec::from_iter(ids.iter().map(|id| (*id, **id == claim))))
+            tiers_of_deletion(
+                &Vec::from_iter(ids.iter().map(|id| (*id, **id == claim))),
+                &lookalikes,
+            )
         };
         use Tier::*;
         assert_eq!(tiers(&[&service, &secret]), [Other, Other]);
@@ -144,7 +150,7 @@ mod tests {
             [Resource, Package, Other]
         );
         let usage = id("apiextensions.crossplane.io", "Usage");
-        let [ours, theirs] = ["tf.upbound.io", "aws.upbound.io"].map(|it| id(it, "ProviderConfig"));
+        let [ours, theirs] = ["own.example", "cloud.example"].map(|it| id(it, "ProviderConfig"));
         assert_eq!(
             tiers(&[&claim, &usage, &theirs, &ours]),
             [Resource, Resource, Definition, Other]

@@ -13,7 +13,7 @@ use crate::flux::Settings;
 use crate::spec::filled;
 use crate::units::bare;
 
-pub struct Head<'a> {
+pub struct Common<'a> {
     pub id: &'a ObjectId,
     pub object: &'a Value,
     pub conventions: &'a Arc<Conventions>,
@@ -32,7 +32,7 @@ pub fn values(entries: &[impl Serialize]) -> Vec<Value> {
     entries.iter().map(|entry| json!(entry)).collect()
 }
 
-impl Head<'_> {
+impl Common<'_> {
     pub fn unit(self, source: ObjectId, work: Work, policy: Policy) -> Unit {
         let Self { id, object, .. } = self;
         let bare = bare(id, object, self.conventions, work);
@@ -44,24 +44,17 @@ impl Head<'_> {
             .collect();
         let expressions = rules::health_rules(self.health_checks)
             .and_then(|rules| Ok((rules, self.gates(&needs)?)));
-        let invalid = |reason, message: &String| Stall {
-            reason,
-            message: message.clone(),
-            target_unknown: false,
-        };
         let is_overridden = self.settings.impersonates && filled(self.service_account).is_some();
-        let overridden = is_overridden.then(|| Stall {
-            reason: "AccessDenied",
-            message: "cannot act as spec.serviceAccountName, because the controller's kubeconfig impersonates \
-                someone already; give it one with no `as`"
-                .to_owned(),
-            target_unknown: true,
+        let overridden = is_overridden.then(|| {
+            let message = "cannot act as spec.serviceAccountName, because the controller's kubeconfig \
+                           impersonates someone already; give it one with no `as`";
+            Stall::new("AccessDenied", message).with_unknown_target(true)
         });
         let stall = (overridden.or(self.stall))
             .or(expressions
                 .as_ref()
                 .err()
-                .map(|cause| invalid("InvalidCELExpression", cause)))
+                .map(|cause| Stall::new("InvalidCELExpression", cause)))
             .or(bare.stall);
         let (health_rules, gates) = expressions.unwrap_or_default();
         needs.extend(bare.needs);
