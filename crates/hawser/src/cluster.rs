@@ -48,6 +48,10 @@ impl ClusterArgs {
         Ok(user.impersonate.is_some() || user.impersonate_groups.is_some())
     }
 
+    pub async fn client_for_engine(&self) -> Result<Client> {
+        engine::cluster::client(self.config().await?).context("cannot set up the connection")
+    }
+
     pub async fn client(&self) -> Result<Client> {
         Client::try_from(self.config().await?).context("cannot set up the connection")
     }

@@ -7,7 +7,7 @@ use manifest::ObjectId;
 use serde_json::{Value, json};
 
 use super::Exit;
-use crate::objects::{Objects, Role, Scope, Server, fetch_all, items, text};
+use crate::objects::{Objects, OneObject, Role, Server, fetch_all, items, text};
 use crate::output;
 use crate::view::{Links, argo, one_line};
 
@@ -15,17 +15,14 @@ use crate::view::{Links, argo, one_line};
 const MAX_TRIES: usize = 20;
 
 #[derive(clap::Args)]
+#[command(mut_arg("words", |words| words.value_name("UNIT").help("The NAME or KIND/NAME of a unit that is being deleted")))]
 pub struct Args {
-    /// The NAME or KIND/NAME of a unit that is being deleted
-    #[arg(value_name = "UNIT", required = true, num_args = 1..=2)]
-    words: Vec<String>,
-
     #[command(flatten)]
-    scope: Scope,
+    object: OneObject,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let (server, id, unit) = args.scope.open(&args.words).await?;
+    let (server, id, unit) = args.object.open().await?;
     ensure!(Role::of(&id.kind) == Some(Role::Unit), "{id} is not a unit");
     ensure!(
         !unit["metadata"]["deletionTimestamp"].is_null(),
@@ -73,9 +70,7 @@ fn foreign_finalizers(unit: &Value) -> Vec<&str> {
         [FINALIZER, TERRAFORM_FINALIZER, WORKSPACE_FINALIZER].contains(&name)
             || name.starts_with(DEPENDENCY_OF)
             || domain == api::own::GROUP
-            || domain
-                .strip_suffix("-finalizer.argocd.argoproj.io")
-                .is_some_and(|it| ["resources", "pre-delete", "post-delete"].contains(&it))
+            || api::argo::names::is_own_finalizer(name)
     };
     let names = items(&unit["metadata"]["finalizers"]).map(text);
     names.filter(|name| !is_ours(name)).collect()
@@ -91,16 +86,22 @@ async fn left_behind(server: &Server, id: &ObjectId, unit: &Value) -> Vec<String
         let present = fetched.filter(|it| !matches!(it.object, Ok(None)));
         ids = present.map(|it| it.id).collect();
     }
-    let latest = &unit["status"]["history"][0];
-    let release = (latest["name"].as_str())
-        .filter(|_| id.kind.is(HELM_GROUP, "HelmRelease"))
-        .map(|name| format!("the Helm release {}/{name}", text(&latest["namespace"])));
     let objects = ids.iter().map(ObjectId::to_string);
-    release
+    release_of(id, unit)
         .into_iter()
         .chain(objects)
         .chain(links.resources)
         .collect()
+}
+
+fn release_of(id: &ObjectId, unit: &Value) -> Option<String> {
+    let record = match id.kind.is(HELM_GROUP, "HelmRelease") {
+        true => &unit["status"],
+        false => &unit["status"]["release"],
+    };
+    let latest = &record["history"][0];
+    let (namespace, name) = (text(&latest["namespace"]), latest["name"].as_str()?);
+    Some(format!("the Helm release {namespace}/{name}"))
 }
 
 #[cfg(test)]
@@ -122,5 +123,29 @@ mod tests {
         ];
         let unit = json!({"metadata": {"finalizers": ([&ours[..], &others].concat())}});
         assert_eq!(foreign_finalizers(&unit), others);
+    }
+
+    #[test]
+    fn a_release_is_left_behind_whichever_kind_of_unit_made_it() {
+        let snapshot = engine::helm::Snapshot {
+            name: "web".into(),
+            namespace: "shop".into(),
+            ..Default::default()
+        };
+        let record = json!({"history": [snapshot]});
+        let application = (api::argo::names::GROUP, "Application");
+        for ((group, kind), status, has_one) in [
+            ((HELM_GROUP, "HelmRelease"), record.clone(), true),
+            (application, json!({"release": record}), true),
+            (application, json!({"history": [{"id": 0}]}), false),
+        ] {
+            let id = ObjectId::new(manifest::GroupKind::new(group, kind), "a", "a");
+            let left = release_of(&id, &json!({"status": status}));
+            assert_eq!(
+                left.as_deref(),
+                has_one.then_some("the Helm release shop/web"),
+                "{kind}"
+            );
+        }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use manifest::yaml;
 use serde_json::{Value, json};
 
-use super::Exit;
+use super::{Exit, Format};
 use crate::objects::{Kind, Role, Scope, Target};
 use crate::output;
 use crate::view::{Summary, table};
@@ -21,13 +21,6 @@ pub struct Args {
 
     #[command(flatten)]
     scope: Scope,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Wide,
-    Json,
-    Yaml,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {

@@ -12,7 +12,7 @@ use manifest::yaml;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Exit;
+use super::{Exit, Format};
 use crate::objects::{Role, Scope, Server, Target, is_namespace_name, text};
 use crate::output;
 use crate::serve::records::parse_age;
@@ -38,13 +38,6 @@ pub struct Args {
 
     #[command(flatten)]
     scope: Scope,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Wide,
-    Json,
-    Yaml,
 }
 
 /// What the words name. It need not exist any more.
@@ -95,10 +88,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         namespace,
     };
     let findings = match search.run(server.default_namespace()).await {
-        Err(error) if error.is_kind_missing() => bail!(
-            "the cluster has no kind History; install it with \
-             `hawser crds | kubectl apply --server-side -f -`"
-        ),
+        Err(error) if error.is_kind_missing() => bail!(api::advice::kind_is_missing("History")),
         findings => findings.context("cannot read the history")?,
     };
     let found: Vec<Found> = findings.latest.into_values().collect();

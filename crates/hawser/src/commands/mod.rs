@@ -64,6 +64,14 @@ enum Command {
     PostRender,
 }
 
+// For the commands that list.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Wide,
+    Json,
+    Yaml,
+}
+
 /// How a command that met no error ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -6,22 +6,18 @@ use engine::SUSPENDED_UNTIL;
 use serde_json::{Value, json};
 
 use super::Exit;
-use crate::objects::Scope;
+use crate::objects::OneObject;
 use crate::output;
 use crate::view::Pause;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A unit's NAME, or KIND/NAME of any object
-    #[arg(value_name = "TARGET", required = true, num_args = 1..=2)]
-    words: Vec<String>,
-
     #[command(flatten)]
-    scope: Scope,
+    object: OneObject,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let (server, id, object) = args.scope.open(&args.words).await?;
+    let (server, id, object) = args.object.open().await?;
     let pause = Pause::of(&object);
     ensure!(
         pause != Some(Pause::NoPolicies),

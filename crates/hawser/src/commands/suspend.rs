@@ -1,28 +1,25 @@
 //! `hawser suspend`: pauses a unit, a source or one object, for a time or until it is resumed.
 
 use anyhow::{Result, ensure};
-use api::flux::names::OWNER_NAME;
+use api::argo::names::{INSTANCE_LABEL, RELEASE_OWNER, TRACKING_ID};
+use api::flux::names::{OWNER_NAME, RELEASE_OWNER_NAME};
 use engine::SUSPENDED_UNTIL;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Exit;
-use crate::objects::{Role, Scope};
+use crate::objects::{OneObject, Role};
 use crate::output;
 use crate::view::Pause;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A unit's NAME, or KIND/NAME of any object
-    #[arg(value_name = "TARGET", required = true, num_args = 1..=2)]
-    words: Vec<String>,
-
     /// End the pause after this long, such as 30m or 2h [default: never]
     #[arg(long = "for", value_name = "DURATION")]
     length: Option<api::Duration>,
 
     #[command(flatten)]
-    scope: Scope,
+    object: OneObject,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
@@ -33,26 +30,51 @@ pub async fn run(args: Args) -> Result<Exit> {
             engine::Pause::Until(Timestamp::now().checked_add(length.get())?)
         }
     };
-    let (server, id, object) = args.scope.open(&args.words).await?;
+    let (server, id, object) = args.object.open().await?;
     let patch = json!({"metadata": {"annotations": {SUSPENDED_UNTIL: suspension.written()}}});
     server.merge(&id, &patch).await?;
     output::print(format!("{id} is suspended {}\n", suspension))?;
     if Pause::of(&object) == Some(Pause::Spec) {
         output::note("warning: spec.suspend is set too, and that does not end by itself");
     }
-    let metadata = &object["metadata"];
-    let marks = [
-        &metadata["labels"][OWNER_NAME],
-        &metadata["annotations"]["argocd.argoproj.io/tracking-id"],
-    ];
-    // Charts put this label on pods too, so it tracks only what has no owner.
-    let is_tracked_by_label = !metadata["labels"]["app.kubernetes.io/instance"].is_null()
-        && metadata["ownerReferences"].is_null();
-    if Role::of(&id.kind).is_none()
-        && !is_tracked_by_label
-        && marks.iter().all(|mark| mark.is_null())
-    {
+    if Role::of(&id.kind).is_none() && !has_owner_mark(&object) {
         output::note("warning: no unit manages it; if a controller made it, suspend its owner");
     }
     Ok(Exit::Success)
+}
+
+fn has_owner_mark(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let has_label = |key: &str| !metadata["labels"][key].is_null();
+    [OWNER_NAME, RELEASE_OWNER_NAME, RELEASE_OWNER].into_iter().any(has_label)
+        || !metadata["annotations"][TRACKING_ID].is_null()
+        // Charts put this label on pods too, so it tracks only what has no owner.
+        || has_label(INSTANCE_LABEL) && metadata["ownerReferences"].is_null()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_marks_of_every_kind_of_unit_count() {
+        for (metadata, want) in [
+            (json!({}), false),
+            (json!({"labels": {OWNER_NAME: "a"}}), true),
+            (json!({"labels": {RELEASE_OWNER_NAME: "a"}}), true),
+            (json!({"labels": {RELEASE_OWNER: "a"}}), true),
+            (json!({"annotations": {TRACKING_ID: "a"}}), true),
+            (json!({"labels": {INSTANCE_LABEL: "a"}}), true),
+            (
+                json!({"labels": {INSTANCE_LABEL: "a"}, "ownerReferences": [{}]}),
+                false,
+            ),
+        ] {
+            assert_eq!(
+                has_owner_mark(&json!({"metadata": metadata})),
+                want,
+                "{metadata}"
+            );
+        }
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
-use engine::health::{Health, crossplane};
+use engine::crossplane;
+use engine::health::Health;
 use manifest::ObjectId;
 use serde_json::Value;
 

@@ -182,7 +182,7 @@ impl Session {
             if let Some(flux) = &mut flux {
                 flux.impersonates = argo.impersonates;
             }
-            (existing.client().await?, None)
+            (existing.client_for_engine().await?, None)
         } else {
             let cluster = start_cluster(&data_dir, args.allow_external).await?;
             screens.push(bypass_screen(args.allow_external));

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use api::flux::names::{GENERATOR_GROUP, HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
-use engine::health::crossplane;
+use engine::crossplane;
 use kube::core::discovery::v2::APIGroupDiscovery;
 use manifest::GroupKind;
 

@@ -9,14 +9,15 @@ mod server;
 mod target;
 
 use anyhow::Result;
-use engine::health::{self, Health, crossplane};
+use engine::crossplane;
+use engine::health::{self, Health};
 pub use engine::health::{items, text};
 use futures::{StreamExt, stream};
 pub use kinds::{Kind, Role};
 use manifest::{GroupKind, ObjectId};
 use serde_json::Value;
 pub use server::Server;
-pub use target::{Scope, Target};
+pub use target::{OneObject, Scope, Target};
 
 const PARALLEL_READS: usize = 16;
 
@@ -57,7 +58,7 @@ pub async fn judged(
     object: Result<Option<Value>>,
 ) -> Fetched {
     let health = match &object {
-        Ok(Some(it)) if objects.is_by_crossplane(&id.kind).await => crossplane::resource(it),
+        Ok(Some(it)) if objects.is_by_crossplane(&id.kind).await => crossplane::assess_resource(it),
         Ok(Some(it)) => health::assess(it),
         _ => Health::Unjudged,
     };

@@ -29,10 +29,9 @@ pub async fn list(client: &Client, scope: &Scope) -> Result<Vec<Plan>> {
         listed => listed,
     };
     match listed {
-        Err(kube::Error::Api(status)) if status.code == 404 => bail!(
-            "the cluster has no kind Plan; install it with \
-             `hawser crds --policy | kubectl apply --server-side -f -`"
-        ),
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            bail!(api::advice::kind_is_missing("Plan"))
+        }
         listed => Ok(listed.context("cannot list the plans")?.items),
     }
 }

@@ -247,7 +247,6 @@ pub(super) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> R
     }
 }
 
-/// The HTTP status with which the server refused a request.
 #[derive(Debug)]
 struct NoKind(GroupKind);
 
@@ -255,15 +254,11 @@ impl std::error::Error for NoKind {}
 
 impl std::fmt::Display for NoKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let command = "hawser crds | kubectl apply --server-side -f -";
-        write!(
-            f,
-            "the cluster has no kind {}; install it with `{command}`",
-            self.0.kind
-        )
+        f.write_str(&api::advice::kind_is_missing(&self.0.kind))
     }
 }
 
+/// The HTTP status with which the server refused a request.
 pub(super) fn status(error: &anyhow::Error) -> Option<u16> {
     match error.downcast_ref() {
         Some(kube::Error::Api(status)) => Some(status.code),

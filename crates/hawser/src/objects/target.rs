@@ -27,6 +27,27 @@ pub struct Scope {
     pub cluster: ClusterArgs,
 }
 
+/// The arguments of a command that acts on one object.
+#[derive(clap::Args)]
+pub struct OneObject {
+    /// A unit's NAME, or KIND/NAME of any object
+    #[arg(value_name = "TARGET", required = true, num_args = 1..=2)]
+    words: Vec<String>,
+
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl OneObject {
+    /// Connects, and finds it.
+    pub async fn open(&self) -> Result<(Server, ObjectId, Value)> {
+        let target = Target::parse(&self.words)?;
+        let server = self.scope.connect().await?;
+        let (id, object) = self.scope.find(&server, &target).await?;
+        Ok((server, id, object))
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target<'a> {
     /// `None` stands for any kind of unit.
@@ -95,14 +116,6 @@ impl Scope {
             Err(error) if status(&error) == Some(403) => Ok(near),
             everywhere => everywhere,
         }
-    }
-
-    /// Connects, and finds the one object that the words name.
-    pub async fn open(&self, words: &[String]) -> Result<(Server, ObjectId, Value)> {
-        let target = Target::parse(words)?;
-        let server = self.connect().await?;
-        let (id, object) = self.find(&server, &target).await?;
-        Ok((server, id, object))
     }
 
     /// The one object that a target names.

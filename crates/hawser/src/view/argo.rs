@@ -1,7 +1,7 @@
 //! Reads Argo CD's status, which has no Ready condition, in the terms of the other units.
 
-use api::argo::names::{GROUP, LOCAL_NAME, LOCAL_SERVER};
-use api::condition::{CONFLICT, NOTICES, SKIPPED, WARNING};
+use api::argo::names::{LOCAL_NAME, LOCAL_SERVER};
+use api::condition::{CONFLICT, DEPENDENCY_NOT_READY, NOTICES, SKIPPED, WARNING};
 use dialects::argo::health::child::{error, has_tried, is_current, is_syncing};
 use engine::health::{Health, condition};
 use manifest::{GroupKind, ObjectId};
@@ -11,15 +11,6 @@ use super::{Readiness, one_line};
 use crate::objects::{items, text};
 
 pub const OUT_OF_SYNC: &str = "OutOfSync";
-pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
-
-pub fn is_application(kind: &GroupKind) -> bool {
-    kind.is(GROUP, "Application")
-}
-
-pub fn is_set(kind: &GroupKind) -> bool {
-    kind.is(GROUP, "ApplicationSet")
-}
 
 /// What an Application's status says of one of its objects.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use api::own::history::{Commit, Record};
 
-use super::one_line;
+use super::{cut, one_line};
 
 const MAX_CHANGES: usize = 10;
 const MAX_CHARACTERS: usize = 200;
@@ -16,13 +16,7 @@ pub struct Found {
 
 /// `wide` cuts neither revisions, messages nor the list of changes.
 pub fn format(found: &[Found], wide: bool) -> String {
-    let fit = |line: String| {
-        let line = one_line(&line);
-        match line.char_indices().nth(MAX_CHARACTERS) {
-            Some((end, _)) if !wide => format!("{}...", &line[..end]),
-            _ => line,
-        }
-    };
+    let fit = |line: String| cut(one_line(&line), MAX_CHARACTERS, wide);
     let mut text = String::new();
     for found in found {
         let record = &found.record;

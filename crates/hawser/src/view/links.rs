@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use api::annotations::depends_on;
+use api::argo::names::is_set;
 use api::flux::inventory::parse_id;
 use api::flux::names::{HELM_GROUP, SOURCE_GROUP};
 use api::terraform::{flux_module, names::is_unit as is_terraform};
@@ -110,7 +111,7 @@ impl Links {
             dependencies: depends_on(unit).unwrap_or_default(),
             awaited: managed
                 .iter()
-                .filter(|it| is_awaited(it) || argo::is_set(&id.kind))
+                .filter(|it| is_awaited(it) || is_set(&id.kind))
                 .cloned()
                 .collect(),
             managed,

@@ -30,3 +30,30 @@ pub fn one_line(message: &str) -> String {
         .collect::<Vec<_>>()
         .join(" ")
 }
+
+/// Each column is as wide as its widest cell.
+fn columns<Row: AsRef<[String]>>(rows: &[Row]) -> String {
+    let width = |column: usize| {
+        let cells = rows.iter().map(|row| row.as_ref()[column].chars().count());
+        cells.max().unwrap_or_default()
+    };
+    let count = rows.first().map_or(0, |header| header.as_ref().len());
+    // The last may be a message too long to be a width, and needs none.
+    let widths = Vec::from_iter((0..count.saturating_sub(1)).map(width).chain([0]));
+    let line = |row: &Row| {
+        let cells = row.as_ref().iter().zip(&widths);
+        let cells: String = cells
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Ends a text with `...` after `limit` characters, unless the output is `wide`.
+fn cut(text: String, limit: usize, wide: bool) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) if !wide => format!("{}...", &text[..end]),
+        _ => text,
+    }
+}

@@ -4,7 +4,7 @@ use api::own::guard::Verdict;
 use api::own::plan::{Plan, phase};
 use jiff::Timestamp;
 
-use super::one_line;
+use super::{columns, one_line};
 
 const RED: &str = "31";
 const GREEN: &str = "32";
@@ -50,16 +50,7 @@ pub fn table(plans: &[Plan], now: Timestamp) -> String {
         ];
         rows.push(row.map(|cell| one_line(&cell)));
     }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<usize> = (0..6).map(|column| width(column).unwrap_or(0)).collect();
-    let line = |row: &[String; 6]| {
-        let cells = row.iter().zip(&widths);
-        let cells: String = cells
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    columns(&rows)
 }
 
 /// The diff comes before the verdicts, so that those stay in view at the end of a long one.

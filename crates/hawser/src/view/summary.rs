@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use api::condition::{NOTICES, READY, RECONCILING, STALLED};
+use api::argo::names::is_set;
+use api::condition::{DEPENDENCY_NOT_READY, NOTICES, READY, RECONCILING, STALLED};
 use api::terraform::names::{INFRA_GROUP, PAUSED, PLANNED_WITH_CHANGES, SYNCED, is_workspace};
 use jiff::Timestamp;
 use manifest::{GroupKind, ObjectId};
@@ -120,7 +121,7 @@ impl Summary {
     }
 
     fn of_argo(id: ObjectId, object: &Value) -> Self {
-        let (readiness, reason, message) = match argo::is_set(&id.kind) {
+        let (readiness, reason, message) = match is_set(&id.kind) {
             true => argo::verdict_on_set(object),
             false => argo::verdict(object),
         };
@@ -147,7 +148,7 @@ impl Summary {
 
     /// Whether it is unready only because a unit that it depends on is.
     pub fn awaits_dependency(&self) -> bool {
-        self.reason == argo::DEPENDENCY_NOT_READY
+        self.reason == DEPENDENCY_NOT_READY
     }
 
     /// Whether it is a Terraform whose plan waits for someone to act.

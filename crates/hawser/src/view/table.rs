@@ -1,6 +1,6 @@
 //! Prints summaries as columns.
 
-use super::{Readiness, Summary};
+use super::{Readiness, Summary, columns, cut};
 
 const MAX_MESSAGE_CHARACTERS: usize = 120;
 
@@ -17,10 +17,7 @@ pub fn format(summaries: &[Summary], wide: bool) -> String {
         "MESSAGE",
     ];
     let shown = [true, true, true, true, any_paused || wide, wide, true];
-    let fit = |message: String| match message.char_indices().nth(MAX_MESSAGE_CHARACTERS) {
-        Some((end, _)) if !wide => format!("{}...", &message[..end]),
-        _ => message,
-    };
+    let fit = |message| cut(message, MAX_MESSAGE_CHARACTERS, wide);
     let or_dash = |text: &str| if text.is_empty() { "-" } else { text }.to_owned();
     let mut rows = vec![header.map(str::to_owned)];
     for summary in summaries {
@@ -54,20 +51,11 @@ pub fn format(summaries: &[Summary], wide: bool) -> String {
             rows.push(row);
         }
     }
-
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let columns: Vec<(usize, usize)> = (0..6)
-        .filter(|column| shown[*column])
-        .map(|column| (column, width(column).unwrap_or(0)))
-        .collect();
-    let line = |row: &[String; 7]| {
-        let cells = columns
-            .iter()
-            .map(|&(column, width)| format!("{:width$}  ", row[column]));
-        let text = cells.collect::<String>() + &row[6];
-        format!("{}\n", text.trim_end())
+    let narrow = |row: [String; 7]| {
+        let cells = row.into_iter().zip(shown);
+        Vec::from_iter(cells.filter_map(|(cell, is_shown)| is_shown.then_some(cell)))
     };
-    rows.iter().map(line).collect()
+    columns(&Vec::from_iter(rows.into_iter().map(narrow)))
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod tests;
 
 use std::collections::HashSet;
 
+use api::argo::names::is_set;
 use engine::health::Health;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -190,7 +191,7 @@ impl<'a, O: Objects> Walk<'a, O> {
             () if unit.is_ready() => ("although its object", links.managed.clone()),
             () if is_deleted => ("its object", links.managed.clone()),
             () if WAITING_REASONS.contains(&&*unit.reason) => ("its object", links.awaited.clone()),
-            () if argo::is_set(&unit.id.kind) && unit.readiness == Readiness::Unknown => {
+            () if is_set(&unit.id.kind) && unit.readiness == Readiness::Unknown => {
                 ("its object", links.awaited.clone())
             }
             () => return,

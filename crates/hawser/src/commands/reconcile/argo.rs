@@ -10,7 +10,7 @@ use manifest::ObjectId;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Exit, FIRST_POLL, SLOWEST_POLL, explain, read, succeed};
+use super::{Exit, Polls, TIME_IS_OVER, explain, read, succeed, unanswered};
 use crate::objects::{Server, text};
 use crate::view::{Readiness, Summary, argo, one_line};
 use crate::{output, why};
@@ -25,7 +25,7 @@ pub struct Request<'a> {
 impl Request<'_> {
     pub async fn run(&self) -> Result<Exit> {
         let (server, id) = (self.server, self.id);
-        let is_set = argo::is_set(&id.kind);
+        let is_set = api::argo::names::is_set(&id.kind);
         let (key, value) = if is_set {
             (SET_REFRESH, "true")
         } else {
@@ -36,10 +36,7 @@ impl Request<'_> {
             .await?;
         output::note(format_args!("Waiting for {id}"));
         let is_refreshed = async |it: &Value| it["metadata"]["annotations"][key].is_null();
-        ensure!(
-            self.until(is_refreshed).await?.is_some(),
-            "no controller took up the request for {id} in time; check that one is running"
-        );
+        ensure!(self.until(is_refreshed).await?.is_some(), unanswered(id));
         let is_decided = async |object: &Value| {
             let summary = Summary::of(object);
             let is_at_work = is_syncing(object) || summary.awaits_dependency();
@@ -54,7 +51,7 @@ impl Request<'_> {
         match result.as_ref().map(|it| (has_synced(it), Summary::of(it))) {
             Some((true, summary)) if summary.is_ready() => return succeed(summary),
             None if Instant::now() >= self.deadline => {
-                output::note("The time to wait is over; the controller goes on.");
+                output::note(TIME_IS_OVER);
             }
             _ => {}
         }
@@ -99,16 +96,14 @@ impl Request<'_> {
 
     /// `None` at the deadline.
     async fn until(&self, holds: impl AsyncFn(&Value) -> bool) -> Result<Option<Value>> {
-        let mut pause = FIRST_POLL;
+        let mut polls = Polls::until(self.deadline);
         loop {
             let object = read(self.server, self.id).await?;
             if holds(&object).await {
                 return Ok(Some(object));
-            } else if Instant::now() >= self.deadline {
+            } else if !polls.next().await {
                 return Ok(None);
             }
-            tokio::time::sleep_until(self.deadline.min(Instant::now() + pause)).await;
-            pause = SLOWEST_POLL.min(pause * 3 / 2);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Result, bail};
-use api::argo::names::{GROUP, SECRET_TYPE};
+use api::argo::names::{GROUP, SECRET_TYPE, is_application, is_set};
 use api::flux::names::KUSTOMIZE_GROUP;
 use manifest::tree::{self, Entry};
 use manifest::{Object, ObjectId, Tree};
@@ -110,7 +110,7 @@ impl<'a> Survey<'a> {
         // A file that does not parse is a root all the same, so that its fault is shown.
         let names_kind =
             |line: &str| ["kind: Application", "kind: ApplicationSet"].contains(&line.trim_end());
-        let has_application = objects.iter().any(is_application)
+        let has_application = objects.iter().any(is_application_or_set)
             || (text.contains("apiVersion: argoproj.io/") && text.lines().any(names_kind));
         if has_application || !objects.is_empty() {
             let tool = tool.clone();
@@ -166,7 +166,8 @@ impl<'a> Survey<'a> {
         }
         if self.is_tool(self.scope) {
             let is_chart = self.has(&format!("{}/Chart.yaml", self.scope));
-            let applications = Vec::from_iter(built.into_iter().filter(|it| is_application(it)));
+            let applications =
+                Vec::from_iter(built.into_iter().filter(|it| is_application_or_set(it)));
             if applications.is_empty() && !(is_chart && self.has_applications()) {
                 return Ok(None);
             }
@@ -301,19 +302,15 @@ impl fmt::Display for Roots {
     }
 }
 
-fn is_application(object: &Value) -> bool {
-    ObjectId::of(object).is_some_and(|id| {
-        ["Application", "ApplicationSet"]
-            .iter()
-            .any(|it| id.kind.is(GROUP, it))
-    })
+fn is_application_or_set(object: &Value) -> bool {
+    ObjectId::of(object).is_some_and(|id| is_application(&id.kind) || is_set(&id.kind))
 }
 
 fn is_argo_s(object: &Value) -> bool {
     let is_setting = |id: ObjectId| {
         id.kind.is(GROUP, "AppProject") || (id.kind.is("", "ConfigMap") && &*id.name == "argocd-cm")
     };
-    is_application(object)
+    is_application_or_set(object)
         || ObjectId::of(object).is_some_and(is_setting)
         || object["metadata"]["labels"][SECRET_TYPE].is_string()
 }
