@@ -1,7 +1,7 @@
 //! Follows the resources of one kind, and keeps one handler alive for each.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::hash::{BuildHasher, RandomState};
 
 use engine::Engine;
 use engine::cluster::{Detail, Resource, Watch, WatchEvent};
@@ -10,9 +10,6 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
-
-/// A watch fails for a moment whenever the server starts a kind's cache or closes a connection.
-const HICCUP: Duration = Duration::from_secs(5);
 
 /// Serves one kind. Dropping a `Handler` ends the service of its resource.
 pub trait Kind: Send + 'static {
@@ -38,7 +35,7 @@ struct Head {
 }
 
 /// All of a resource that can call for an update. The generation stands for the spec.
-#[derive(Default, Deserialize, PartialEq)]
+#[derive(Default, Deserialize, Hash)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
@@ -50,10 +47,18 @@ struct Metadata {
     annotations: BTreeMap<String, String>,
 }
 
+/// What is kept of a resource's metadata, whose annotations may hold the whole spec.
+#[derive(PartialEq)]
+struct Edition {
+    uid: Box<str>,
+    metadata: u64,
+}
+
 struct Follower<K: Kind> {
     kind: K,
     resource: Resource,
-    handlers: HashMap<ObjectId, (Metadata, K::Handler)>,
+    handlers: HashMap<ObjectId, (Edition, K::Handler)>,
+    hasher: RandomState,
     listed: HashSet<ObjectId>,
 }
 
@@ -71,10 +76,11 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
         kind,
         resource,
         handlers: HashMap::new(),
+        hasher: RandomState::new(),
         listed: HashSet::new(),
     };
     let mut loaded = Some(loaded);
-    let (mut last_error, mut failing_since) = (None, None);
+    let mut refused_with = None;
     watch
         .run(|event| match event {
             WatchEvent::Listing => follower.listed.clear(),
@@ -95,29 +101,25 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
                 }
             }
             WatchEvent::Resumed => {
-                (last_error, failing_since) = (None, None);
+                refused_with = None;
                 engine.set_served(&follower.resource.kind, true);
             }
             WatchEvent::Interrupted(error)
-                if !matches!(error.code, 403 | 404)
-                    && failing_since.get_or_insert_with(Instant::now).elapsed() < HICCUP =>
+                if matches!(error.code, 403 | 404) && refused_with != Some(error.code) =>
             {
-                tracing::debug!(kind = &*follower.resource.kind.kind, %error, "watching again");
-            }
-            WatchEvent::Interrupted(error) if last_error.as_ref() != Some(error) => {
-                let advice = "install the CRDs: hawser crds | kubectl apply --server-side -f -";
+                let advice = format!("install the CRDs: {}", api::advice::INSTALL_CRDS);
                 let hint = error.is_not_found().then_some(advice);
                 let kind = &*follower.resource.kind.kind;
-                if K::IS_OPTIONAL && matches!(error.code, 403 | 404) {
+                if K::IS_OPTIONAL {
                     tracing::debug!(%kind, %error, "not served");
                     engine.set_served(&follower.resource.kind, false);
                 } else {
                     tracing::warn!(%kind, %error, hint, "cannot watch");
                 }
-                if matches!(error.code, 403 | 404) && !api::ESSENTIAL_KINDS.contains(&kind) {
+                if !api::ESSENTIAL_KINDS.contains(&kind) {
                     let _ = loaded.take().map(|loaded| loaded.send(()));
                 }
-                last_error = Some(error.clone());
+                refused_with = Some(error.code);
             }
             WatchEvent::Interrupted(_) => {}
         })
@@ -125,30 +127,34 @@ pub async fn follow<K: Kind>(engine: Engine, kind: K, loaded: oneshot::Sender<()
 }
 
 impl<K: Kind> Follower<K> {
-    fn identify(&self, raw: &RawValue) -> Option<(ObjectId, Metadata)> {
+    fn identify(&self, raw: &RawValue) -> Option<(ObjectId, Edition)> {
         let Head { metadata } = serde_json::from_str(raw.get()).ok()?;
         let id = ObjectId::new(
             self.resource.kind.clone(),
             &metadata.namespace,
             &metadata.name,
         );
-        Some((id, metadata))
+        let edition = Edition {
+            metadata: self.hasher.hash_one(&metadata),
+            uid: metadata.uid.into(),
+        };
+        Some((id, edition))
     }
 
     fn take(&mut self, raw: &RawValue) -> Option<ObjectId> {
-        let (id, metadata) = self.identify(raw)?;
+        let (id, edition) = self.identify(raw)?;
         let object = || serde_json::from_str(raw.get()).unwrap_or_default();
         match self.handlers.get_mut(&id) {
-            Some((known, _)) if *known == metadata && !K::READS_STATUS => {}
-            Some((known, handler)) if known.uid == metadata.uid => {
-                *known = metadata;
+            Some((known, _)) if *known == edition && !K::READS_STATUS => {}
+            Some((known, handler)) if known.uid == edition.uid => {
+                *known = edition;
                 self.kind.update(handler, &id, object());
             }
             _ => {
                 // The namesake must be gone before its successor starts.
                 self.handlers.remove(&id);
                 let handler = self.kind.start(&id, object());
-                self.handlers.insert(id.clone(), (metadata, handler));
+                self.handlers.insert(id.clone(), (edition, handler));
             }
         }
         Some(id)

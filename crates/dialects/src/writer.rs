@@ -1,5 +1,7 @@
 //! Writes the status, the finalizer and the events of one resource.
 
+use std::time::Duration;
+
 use engine::cluster::{Api, ApiError, Patch, Resource};
 use manifest::ObjectId;
 use serde_json::{Map, Value, json};
@@ -8,6 +10,8 @@ use crate::conditions::{now, shorten};
 
 const CONFLICT_TRIES: usize = 5;
 const MAX_EVENT_MESSAGE: usize = 8192;
+/// No apply waits longer for an event to be stored.
+const EVENT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The names that a dialect's controller goes by.
 #[derive(Clone, Copy)]
@@ -39,6 +43,7 @@ pub struct Writer {
     version: Value,
     finalizers: Vec<Value>,
     missing_annotation: Option<&'static str>,
+    is_in_doubt: bool,
 }
 
 impl Writer {
@@ -58,6 +63,7 @@ impl Writer {
             version: Value::Null,
             finalizers: Vec::new(),
             missing_annotation: None,
+            is_in_doubt: false,
         };
         writer.note(object);
         writer
@@ -76,13 +82,24 @@ impl Writer {
 
     /// Fails with 404 if the resource is gone, even if another has taken its name.
     pub async fn reread(&mut self) -> Result<Value, ApiError> {
-        let object = self.api.get(&self.resource.path(&self.id)).await?;
-        let object = object.filter(|object| object["metadata"]["uid"] == self.uid);
+        let object = match self.api.read(&self.resource.path(&self.id)).await {
+            // While its kind is not served, the resource may well be there.
+            Err(error) if error.is_kind_missing() => return Err(ApiError { code: 503, ..error }),
+            Err(error) if error.is_not_found() => None,
+            answer => Some(answer?).filter(|object| object["metadata"]["uid"] == self.uid),
+        };
+        self.is_in_doubt = false;
         let gone = || ApiError {
             code: 404,
             message: format!("{} no longer exists", self.id),
         };
         object.ok_or_else(gone).inspect(|object| self.note(object))
+    }
+
+    /// A write may have landed although it failed. A patch against what was known before it would
+    /// leave parts of that write standing, so the resource must be read first.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
     }
 
     pub fn finalizers(&self) -> &[Value] {
@@ -95,9 +112,9 @@ impl Writer {
             .any(|finalizer| finalizer == self.author.finalizer)
     }
 
-    /// Returns the resource if it had to be written.
+    /// Returns the resource if it had to be read or written.
     pub async fn set_finalizer(&mut self, present: bool) -> Result<Option<Value>, ApiError> {
-        let mut tries = 1;
+        let (mut tries, mut read) = (1, None);
         while self.has_finalizer() != present {
             let mut finalizers = self.finalizers.clone();
             let leftovers = self.author.leftover_finalizers.filter(|_| !present);
@@ -113,12 +130,12 @@ impl Writer {
             match self.patch("", json!({"metadata": metadata})).await {
                 Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {
                     tries += 1;
-                    self.reread().await?;
+                    read = Some(self.reread().await?);
                 }
                 answer => return answer.map(Some),
             }
         }
-        Ok(None)
+        Ok(read)
     }
 
     /// Lets the deletion finish.
@@ -144,6 +161,13 @@ impl Writer {
         new: &Value,
         exclusive: bool,
     ) -> Result<(), ApiError> {
+        let stored;
+        let old = if self.is_in_doubt {
+            stored = self.reread().await?;
+            &stored["status"]
+        } else {
+            old
+        };
         if old == new {
             return Ok(());
         }
@@ -170,7 +194,8 @@ impl Writer {
         let object = self
             .api
             .patch(&path, Patch::Merge, self.author.field_manager, body)
-            .await?;
+            .await
+            .inspect_err(|error| self.is_in_doubt |= error.may_have_landed())?;
         self.note(&object);
         Ok(object)
     }
@@ -213,9 +238,13 @@ impl Writer {
             namespace
         };
         let path = format!("/api/v1/namespaces/{home}/events");
-        if let Err(error) = self.api.post(&path, body.to_string().into_bytes()).await {
-            tracing::debug!(resource = %self.id, %error, "cannot record an event");
-        }
+        let (api, id, body) = (self.api.clone(), self.id.clone(), body.to_string());
+        let posting = tokio::spawn(async move {
+            if let Err(error) = api.post(&path, body.into_bytes()).await {
+                tracing::debug!(resource = %id, %error, "cannot record an event");
+            }
+        });
+        let _ = tokio::time::timeout(EVENT_PATIENCE, posting).await;
     }
 }
 

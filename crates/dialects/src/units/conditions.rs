@@ -1,6 +1,7 @@
 //! The parts of a status that every kind of unit spells alike.
 
 use api::Condition;
+pub use api::condition::DEPENDENCY_NOT_READY;
 use api::condition::{self, CONFLICT, CONTESTED, HELD, READY};
 use api::flux::InventoryEntry;
 use engine::{Conventions, Inventory, Outcome, Report, Topic, summarize};
@@ -9,7 +10,6 @@ use crate::conditions::{Conditions, Truth, find};
 
 pub const PROGRESSING: &str = "Progressing";
 pub const RETRYING: &str = "ProgressingWithRetry";
-pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 
 const TOPICS: [(Topic, &str); 7] = [
     (Topic::Held, condition::HELD),

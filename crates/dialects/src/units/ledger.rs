@@ -58,6 +58,10 @@ impl<K: UnitKind> StatusLedger<K> {
             }
             return Ok(self.writer.release().await?);
         }
+        if self.writer.is_in_doubt() {
+            let object = self.writer.reread().await?;
+            self.catch_up(&object)?;
+        }
         self.deleting |= matches!(report.outcome, Outcome::TearingDown(_));
         if !self.deleting
             && let Some(object) = self.writer.set_finalizer(true).await?

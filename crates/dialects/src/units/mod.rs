@@ -21,6 +21,8 @@ use crate::follow::Kind;
 use crate::spec::{INVALID_SPEC, requested_at};
 use crate::writer::{Author, Event, Writer};
 
+const FINALIZER_RETRY: Duration = Duration::from_secs(2);
+
 /// One kind of unit. None of it has a client.
 pub trait UnitKind: Sized + Send + 'static {
     /// What the status needs to know of the resource, and a report does not say.
@@ -170,12 +172,20 @@ impl<K: UnitKind> Kind for Units<K> {
 
     fn update(&self, served: &mut Served<K>, id: &ObjectId, object: Value) {
         let unit = K::lower(id, &object, &self.conventions, &self.settings);
-        let mut writer = self.writer(id, &object);
+        let writer = self.writer(id, &object);
         // `kubectl replace` drops the finalizer, and a deletion would then leave the objects.
         if !unit.deleting && !writer.has_finalizer() && K::has_begun(&object) {
-            tokio::spawn(async move { writer.set_finalizer(true).await.is_ok() });
+            tokio::spawn(restore_finalizer(writer));
         }
         *served.facts.lock() = K::facts(&object);
         served.handle.update(unit);
+    }
+}
+
+async fn restore_finalizer(mut writer: Writer) {
+    while (writer.set_finalizer(true).await)
+        .is_err_and(|it| it.is_transient() && !it.is_not_found())
+    {
+        tokio::time::sleep(FINALIZER_RETRY).await;
     }
 }

@@ -9,26 +9,37 @@ use render::argo::Capabilities;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::discovery::ALL_GROUPS;
-use super::requests::{Api, ApiError};
+use super::discovery::{ALL_GROUPS, is_unknown};
+use super::{Api, ApiError};
 use crate::health::{items, text};
 
-/// The last answer, and when it was asked for.
 #[derive(Default)]
-pub struct Profile(tokio::sync::Mutex<Option<(Instant, Fetched)>>);
+pub struct Profile(tokio::sync::Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    /// The last one, and when it was asked for.
+    answer: Option<(Instant, Fetched)>,
+    /// As of the last answer that was no failure.
+    apis: Vec<String>,
+}
 
 impl Profile {
     /// All who ask while one answer is on its way share the next.
     pub async fn fetch(&self, api: &Api) -> Fetched {
         let needed_at = Instant::now();
-        let mut known = self.0.lock().await;
+        let Known {
+            answer: known,
+            apis,
+        } = &mut *self.0.lock().await;
         if let Some((_, answer)) = known.as_ref().filter(|(asked, _)| *asked >= needed_at) {
             return answer.clone();
         }
         let asked = Instant::now();
-        let answer = match read(api).await {
+        let answer = match read(api, apis).await {
             Ok(capabilities) => {
                 let content: Arc<[u8]> = json!(capabilities).to_string().into_bytes().into();
+                *apis = capabilities.apis;
                 Fetched::File(content.clone(), Digest::of(content))
             }
             Err(error) => Fetched::Failed(format!("cannot list the cluster's kinds: {error}")),
@@ -42,7 +53,7 @@ impl Profile {
     }
 }
 
-async fn read(api: &Api) -> Result<Capabilities, ApiError> {
+async fn read(api: &Api, before: &[String]) -> Result<Capabilities, ApiError> {
     let (version, core, others) = tokio::try_join!(
         api.read("/version"),
         api.page("/api", ALL_GROUPS),
@@ -68,6 +79,11 @@ async fn read(api: &Api) -> Result<Capabilities, ApiError> {
                         .filter(|it| !it.is_empty())
                         .map(|kind| format!("{api}/{kind}")),
                 );
+                // A chart would drop the objects that it renders only if such a kind is there.
+                if is_unknown(served) {
+                    let prefix = format!("{api}/");
+                    apis.extend(before.iter().filter(|it| it.starts_with(&prefix)).cloned());
+                }
                 apis.insert(api);
             }
         }

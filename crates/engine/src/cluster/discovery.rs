@@ -5,17 +5,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use manifest::{GroupKind, ObjectId};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::requests::{Api, ApiError, escape};
-use crate::health::{crossplane, items};
+use super::{Api, ApiError, Detail, Watch, WatchEvent, escape};
+use crate::crossplane::{self, Lookalikes};
+use crate::health::{items, text};
 
-const DEADLINE: Duration = Duration::from_secs(10);
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub(super) const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
@@ -67,24 +67,50 @@ fn root_path(group: &str, version: &str) -> String {
     }
 }
 
+/// The kinds of one group at one version.
 #[derive(Default)]
 struct Listing {
-    asked_at: Option<Instant>,
-    resources: Vec<Arc<Resource>>,
-    failure: Option<ApiError>,
+    /// The last answer, and when it was asked for.
+    known: Mutex<Option<(Instant, Vec<Arc<Resource>>)>>,
+    /// How the last question ended. Whoever asks the server holds the lock.
+    asked: tokio::sync::Mutex<Option<(Instant, Result<(), ApiError>)>>,
+}
+
+impl Listing {
+    fn find(&self, kind: &GroupKind) -> Option<(Instant, Arc<Resource>)> {
+        let known = self.known.lock();
+        let (asked_at, resources) = known.as_ref()?;
+        let resource = resources.iter().find(|it| it.kind == *kind)?;
+        Some((*asked_at, resource.clone()))
+    }
+}
+
+/// What the deletion of a Namespace or a CRD could take along.
+#[derive(Default)]
+pub struct Deletable {
+    /// Each at one version.
+    pub resources: Vec<Resource>,
+    /// Versions of groups that do not answer, and whose kinds the server has never learned.
+    pub unknown: Vec<String>,
 }
 
 pub struct Discovery {
     api: Api,
-    listings: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Listing>>>>,
+    lookalikes: Lookalikes,
+    listings: Mutex<HashMap<String, Arc<Listing>>>,
 }
 
 impl Discovery {
     pub fn new(api: Api) -> Self {
         Self {
             api,
+            lookalikes: Lookalikes::default(),
             listings: Mutex::default(),
         }
+    }
+
+    pub(crate) fn knowing(self, lookalikes: Lookalikes) -> Self {
+        Self { lookalikes, ..self }
     }
 
     /// `None` only if the server has just said that it does not serve the kind at this version.
@@ -101,28 +127,32 @@ impl Discovery {
             .entry(path.clone())
             .or_default()
             .clone();
-        let mut listing = listing.lock().await;
-        let find = |listing: &Listing| listing.resources.iter().find(|r| r.kind == *kind).cloned();
-        if let Some(resource) = find(&listing) {
+        let known = || {
+            let (asked_at, resource) = listing.find(kind)?;
+            let is_gone = self.api.has_missed(&resource.collection_path(""), asked_at);
+            (!is_gone).then_some(resource)
+        };
+        if let Some(resource) = known() {
             return Ok(Some(resource));
         }
-        if listing.asked_at.is_none_or(|asked_at| asked_at < needed_at) {
-            listing.asked_at = Some(Instant::now());
-            match self.ask(&path).await {
-                Ok(answer) => {
-                    listing.resources = resources_in(&answer, &kind.group, version);
-                    listing.failure = None;
-                }
-                Err(error) => listing.failure = Some(error),
+        let mut asked = listing.asked.lock().await;
+        let result = match &*asked {
+            _ if known().is_some() => Ok(()),
+            Some((asked_at, result)) if *asked_at >= needed_at => result.clone(),
+            _ => {
+                let asked_at = Instant::now();
+                let result = self.ask(&path).await.map(|answer| {
+                    let resources = resources_in(&answer, &kind.group, version, &self.lookalikes);
+                    *listing.known.lock() = Some((asked_at, resources));
+                });
+                // Only now: a question that was dropped half-way must not count as answered.
+                asked.insert((asked_at, result)).1.clone()
             }
-        }
-        listing
-            .failure
-            .clone()
-            .map_or_else(|| Ok(find(&listing)), Err)
+        };
+        result.map(|()| listing.find(kind).map(|(_, resource)| resource))
     }
 
-    /// Tries `version` and then the others. `None` means that no object of the kind can exist.
+    /// Tries `version` and then the others. `None` means that no version is served.
     pub async fn at_any_version(
         &self,
         kind: &GroupKind,
@@ -146,9 +176,58 @@ impl Discovery {
         Ok(None)
     }
 
-    /// Every kind whose objects can be listed and deleted, each at one version. Never cached.
-    pub async fn deletable(&self) -> Result<Vec<Resource>, ApiError> {
-        let mut resources = Vec::new();
+    /// Whether a CRD defines the kind. Its objects then stay stored while no version is served.
+    pub async fn is_defined(&self, kind: &GroupKind) -> Result<bool, ApiError> {
+        let list = Watch {
+            api: self.api.clone(),
+            path: DEFINITIONS.to_owned(),
+            detail: Detail::Metadata,
+            page_size: 500,
+        };
+        let mut names = Vec::new();
+        let mut take = |event: WatchEvent<'_>| {
+            if let WatchEvent::Listed(raw) = event
+                && raw.get().contains(&*kind.group)
+            {
+                let definition: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+                let name = text(&definition["metadata"]["name"]);
+                let is_in_group = name
+                    .split_once('.')
+                    .is_some_and(|(_, it)| *it == *kind.group);
+                names.extend(is_in_group.then(|| name.to_owned()));
+            }
+        };
+        match list.list(&mut take).await {
+            Err(error) if !error.is_forbidden() => return Err(error),
+            _ => {}
+        }
+        for name in names {
+            if self.defined_by(&name).await?.as_deref() == Some(&kind.kind) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The kind of the CRD, if that can have objects which are not being deleted.
+    pub async fn defined_by(&self, name: &str) -> Result<Option<String>, ApiError> {
+        let definition = match self
+            .api
+            .get(&format!("{DEFINITIONS}/{}", escape(name)))
+            .await
+        {
+            Err(error) if error.is_forbidden() => Value::Null,
+            answer => answer?.unwrap_or_default(),
+        };
+        let is_established = items(&definition["status"]["conditions"])
+            .any(|it| it["type"] == "Established" && it["status"] == "True");
+        let stays = is_established && definition["metadata"]["deletionTimestamp"].is_null();
+        Ok(stays.then(|| text(&definition["spec"]["names"]["kind"]).to_owned()))
+    }
+
+    /// Every kind whose objects can be listed and deleted. Never cached.
+    pub async fn deletable(&self) -> Result<Deletable, ApiError> {
+        let mut all = Deletable::default();
         for root in ["/api", "/apis"] {
             let answer = self.api.page(root, ALL_GROUPS).await?;
             let list: Value = serde_json::from_slice(&answer).unwrap_or_default();
@@ -156,22 +235,19 @@ impl Discovery {
                 code: 406,
                 message: "the API server cannot list all of its kinds at once".to_owned(),
             })?;
-            resources.extend(groups.iter().flat_map(deletable_in));
+            for group in groups {
+                all.resources.extend(deletable_in(group));
+                let name = text(&group["metadata"]["name"]);
+                let unknown = items(&group["versions"]).filter(|it| is_unknown(it));
+                all.unknown
+                    .extend(unknown.map(|it| format!("{name}/{}", text(&it["version"]))));
+            }
         }
-        Ok(resources)
-    }
-
-    /// Called when the resource's URL stops answering, as after its CRD is removed.
-    pub fn forget(&self, resource: &Resource) {
-        self.listings
-            .lock()
-            .remove(&root_path(&resource.kind.group, &resource.version));
+        Ok(all)
     }
 
     async fn ask(&self, path: &str) -> Result<Value, ApiError> {
-        let answer = tokio::time::timeout(DEADLINE, self.api.get(path)).await;
-        let answer = answer.map_err(|late| ApiError::unanswered(&late)).flatten();
-        answer
+        (self.api.get(path).await)
             .map(Option::unwrap_or_default)
             .map_err(|error| ApiError {
                 code: error.code,
@@ -180,12 +256,17 @@ impl Discovery {
     }
 }
 
-fn resources_in(listing: &Value, group: &str, version: &str) -> Vec<Arc<Resource>> {
+fn resources_in(
+    listing: &Value,
+    group: &str,
+    version: &str,
+    lookalikes: &Lookalikes,
+) -> Vec<Arc<Resource>> {
     let resource = |entry: &Value| {
         let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
         let kind = GroupKind::new(group, entry["kind"].as_str()?);
-        // A Workspace has the categories too, but must equal the resource that its dialect names.
-        let is_ours = api::terraform::names::is_unit(&kind);
+        // A lookalike has the categories too, but must equal the resource that its dialect names.
+        let is_ours = lookalikes.contains(&kind);
         Some(Arc::new(Resource {
             by_crossplane: !is_ours && is_by_crossplane(entry),
             kind,
@@ -206,13 +287,19 @@ fn is_by_crossplane(entry: &Value) -> bool {
     crossplane::is_resource_kind(|name| items(&entry["categories"]).any(|it| it == name))
 }
 
-/// The preferred version comes first. One whose server does not answer is left out.
+/// For a version in the list of all groups.
+pub(super) fn is_unknown(version: &Value) -> bool {
+    version["freshness"] == "Stale" && items(&version["resources"]).next().is_none()
+}
+
+/// The preferred version comes first, unless its server does not answer and another's does.
 fn deletable_in(group: &Value) -> Vec<Resource> {
-    let text = |value: &Value| -> Arc<str> { value.as_str().unwrap_or_default().into() };
+    let text = |value: &Value| -> Arc<str> { text(value).into() };
     let mut found: Vec<Resource> = Vec::new();
-    let versions = group["versions"].as_array().into_iter().flatten();
-    for version in versions.filter(|version| version["freshness"] != "Stale") {
-        for entry in version["resources"].as_array().into_iter().flatten() {
+    let mut versions = Vec::from_iter(items(&group["versions"]));
+    versions.sort_by_key(|version| version["freshness"] == "Stale");
+    for version in versions {
+        for entry in items(&version["resources"]) {
             let can = |verb: &str| {
                 entry["verbs"]
                     .as_array()

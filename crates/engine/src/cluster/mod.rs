@@ -2,11 +2,16 @@
 
 mod capabilities;
 mod discovery;
+mod error;
+mod lanes;
 pub(crate) mod loopback;
 mod requests;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub(crate) use capabilities::Profile;
-pub use discovery::{Discovery, Resource};
-pub use requests::{Api, ApiError, Patch, escape};
+pub use discovery::{Deletable, Discovery, Resource};
+pub use error::ApiError;
+pub use requests::{Api, Patch, client, escape};
 pub use watch::{Detail, Watch, WatchEvent};

@@ -1,83 +1,28 @@
-//! Sends JSON requests, each with a deadline, and a bounded number at a time.
+//! Sends JSON requests, each with a deadline, and again if the server asks for that.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{Method, Request, Response, request};
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, Response, StatusCode, request};
 use kube::client::Body;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
 
+use super::ApiError;
+use super::lanes::{Lane, Lanes, Patience, route, within};
 use crate::guard::Permit;
 use crate::unit::Cascade;
 
-/// Longer than the slowest admission webhook may take.
-const DEADLINE: Duration = Duration::from_secs(45);
-/// The client speaks HTTP/1.1, so this also bounds its connections.
-const MAX_IN_FLIGHT: usize = 32;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status, or zero if no answer came.
-    pub code: u16,
-    pub message: String,
-}
-
-impl ApiError {
-    pub(crate) fn unanswered(cause: &dyn std::error::Error) -> Self {
-        let mut root = cause;
-        while let Some(source) = root.source() {
-            root = source;
-        }
-        Self {
-            code: 0,
-            message: format!("no usable answer from the API server: {root}"),
-        }
-    }
-
-    pub(crate) fn from_status(code: u16, status: &[u8]) -> Self {
-        let parsed: Value = serde_json::from_slice(status).unwrap_or_default();
-        let message = match parsed["message"].as_str() {
-            Some(message) => message.to_owned(),
-            None => format!("the API server answered with status {code}"),
-        };
-        Self { code, message }
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    /// The URL of the kind is unknown, at this version at least. Any other 404 names an object.
-    pub fn is_kind_missing(&self) -> bool {
-        self.is_not_found() && !self.message.ends_with("\" not found")
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409
-    }
-
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403
-    }
-
-    /// Nothing can be created in a namespace that is being deleted.
-    pub fn is_namespace_leaving(&self) -> bool {
-        self.message.contains("because it is being terminated")
-    }
-
-    /// Whether the same request may pass soon with nobody changing it.
-    pub fn is_transient(&self) -> bool {
-        match self.code {
-            0 | 401 | 404 | 409 | 429 | 502..=504 => true,
-            // The server also answers 500 to an object that does not fit its schema.
-            500 => !self.message.contains("typed patch object"),
-            _ => self.is_namespace_leaving(),
-        }
-    }
-}
+/// The waits after each 429 or 503 that names none.
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(50),
+    Duration::from_millis(200),
+    Duration::from_millis(500),
+    Duration::from_secs(1),
+];
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub enum Patch {
@@ -91,17 +36,22 @@ pub enum Patch {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    in_flight: Arc<Semaphore>,
+    lanes: Arc<Lanes>,
     acting_as: Option<Arc<str>>,
     /// Set for any cluster but the one that holds the units.
     name: Option<Arc<str>>,
 }
 
 impl Api {
+    /// Takes one that [`client`] has made.
     pub fn new(client: kube::Client) -> Self {
+        Self::with_patience(client, Patience::in_units_of(Duration::from_secs(1)))
+    }
+
+    pub(super) fn with_patience(client: kube::Client, patience: Patience) -> Self {
         Self {
             client,
-            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            lanes: Arc::new(Lanes::new(patience)),
             acting_as: None,
             name: None,
         }
@@ -138,7 +88,7 @@ impl Api {
         }
     }
 
-    pub(crate) async fn read(&self, path: &str) -> Result<Value, ApiError> {
+    pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
         self.json(self.request(Method::GET, path), Vec::new()).await
     }
 
@@ -194,16 +144,21 @@ impl Api {
         method: Method,
         target: &str,
         headers: http::HeaderMap,
-        body: bytes::Bytes,
+        body: Bytes,
     ) -> Result<Response<Body>, ApiError> {
-        let mut request = (self.request(method, target).body(Body::from(body)))
-            .map_err(|error| ApiError::unanswered(&error))?;
+        let mut request = build(self.request(method, target), body)?;
         request.headers_mut().extend(headers);
-        let sending = self.client.send(request);
-        within_deadline(async { sending.await.map_err(|error| ApiError::unanswered(&error)) }).await
+        // It takes no turn and outwaits a silence: a child that fails leaves its work half done.
+        let lane = self.lanes.of(request.uri().path());
+        within(self.lanes.patience.deadline, self.insist(&lane, &request)).await
     }
 
-    pub(super) async fn page(&self, path: &str, accept: &str) -> Result<bytes::Bytes, ApiError> {
+    /// Whether the server has said since `then` that it has no such collection.
+    pub(super) fn has_missed(&self, collection: &str, then: Instant) -> bool {
+        self.lanes.of(collection).news.lock().missed_at >= Some(then)
+    }
+
+    pub(super) async fn page(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
         self.bytes(
             self.request(Method::GET, path).header(ACCEPT, accept),
             Vec::new(),
@@ -214,9 +169,8 @@ impl Api {
     /// Opens a response that goes on for as long as the server likes.
     pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
         let request = self.request(Method::GET, path).header(ACCEPT, accept);
-        Ok(within_deadline(self.send(request, Vec::new()))
-            .await?
-            .into_body())
+        let open = |response: Response<Body>| std::future::ready(Ok(response.into_body()));
+        self.exchange(build(request, Bytes::new())?, open).await
     }
 
     fn request(&self, method: Method, path: &str) -> request::Builder {
@@ -232,54 +186,122 @@ impl Api {
         serde_json::from_slice(&bytes).map_err(|error| ApiError::unanswered(&error))
     }
 
-    async fn bytes(
-        &self,
-        request: request::Builder,
-        body: Vec<u8>,
-    ) -> Result<bytes::Bytes, ApiError> {
-        let _turn = self.in_flight.acquire().await;
-        let answer = within_deadline(async { collect(self.send(request, body).await?).await });
-        answer.await.map_err(|error| self.locate(error))
+    async fn bytes(&self, request: request::Builder, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        self.exchange(build(request, body.into())?, collect).await
     }
 
-    async fn send(
+    async fn exchange<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
-        request: request::Builder,
-        body: Vec<u8>,
-    ) -> Result<Response<Body>, ApiError> {
-        let request = request.body(Body::from(body)).map_err(|error| ApiError {
-            code: 400,
-            message: error.to_string(),
-        })?;
-        let response = self
-            .client
-            .send(request)
-            .await
-            .map_err(|error| ApiError::unanswered(&error))?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(ApiError::from_status(
-                status.as_u16(),
-                &collect(response).await?,
-            )),
+        request: Request<Bytes>,
+        take: impl FnOnce(Response<Body>) -> F,
+    ) -> Result<T, ApiError> {
+        let path = request.uri().path();
+        let lane = self.lanes.of(path);
+        let is_read = request.method() == Method::GET;
+        let answer = async {
+            if let Some((at, error)) = &lane.news.lock().unreadable
+                && is_read
+                && at.elapsed() < self.lanes.patience.slow
+            {
+                return Err(error.clone());
+            }
+            let response = self.insist(&lane, &request).await?;
+            let status = response.status();
+            if status.is_success() {
+                return take(response).await;
+            }
+            let error = ApiError::from_status(status.as_u16(), &collect(response).await?);
+            if error.is_kind_missing() {
+                lane.news.lock().missed_at = Some(Instant::now());
+            } else if is_read && status == StatusCode::SERVICE_UNAVAILABLE {
+                lane.news.lock().unreadable = Some((Instant::now(), error.clone()));
+            }
+            Err(error)
+        };
+        let probe = || {
+            let (api, path) = (self.clone(), format!("{}?limit=1", route(path).1));
+            move || api.clone().knock(path.clone())
+        };
+        // Boxed, or each future that may send a request would be as large as all of this.
+        let answer = Box::pin(self.lanes.pass(&lane, answer, probe)).await;
+        answer.map_err(|error| self.locate(error))
+    }
+
+    async fn knock(self, path: String) {
+        if let Ok(request) = build(self.request(Method::GET, &path), Bytes::new()) {
+            let _ = self.send(&request).await;
         }
+    }
+
+    /// Neither 429 nor 503 has changed anything, so any request may be sent again after them.
+    async fn insist(
+        &self,
+        lane: &Lane,
+        request: &Request<Bytes>,
+    ) -> Result<Response<Body>, ApiError> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let response = self.send_past_dead_connection(request).await?;
+            let is_unavailable = response.status() == StatusCode::SERVICE_UNAVAILABLE;
+            // A group that is down costs one request its pauses, and not each of a thousand.
+            let may_pass = response.status() == StatusCode::TOO_MANY_REQUESTS
+                || is_unavailable && !lane.news.lock().is_unavailable;
+            let Some(pause) = pauses.next().filter(|_| may_pass) else {
+                lane.news.lock().is_unavailable = is_unavailable;
+                return Ok(response);
+            };
+            let pause = retry_after(&response).unwrap_or(pause);
+            // An answer that was read leaves its connection usable.
+            let _ = collect(response).await;
+            sleep(pause).await;
+        }
+    }
+
+    async fn send_past_dead_connection(
+        &self,
+        request: &Request<Bytes>,
+    ) -> Result<Response<Body>, ApiError> {
+        let again = async {
+            sleep(self.lanes.patience.resend).await;
+            Box::pin(self.send(request)).await
+        };
+        tokio::select! {
+            biased;
+            answer = self.send(request) => answer,
+            answer = again, if request.method() == Method::GET => answer,
+        }
+    }
+
+    async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, ApiError> {
+        let answer = self.client.send(request.clone().map(Body::from)).await;
+        answer.map_err(|error| ApiError::unanswered(&error))
     }
 }
 
-async fn collect(response: Response<Body>) -> Result<bytes::Bytes, ApiError> {
+/// One that leaves retries to [`Api`]. Its own would go on until the deadline, and hide the cause.
+pub fn client(mut config: kube::Config) -> kube::Result<kube::Client> {
+    config.default_retry = false;
+    config.try_into()
+}
+
+fn build(request: request::Builder, body: Bytes) -> Result<Request<Bytes>, ApiError> {
+    request.body(body).map_err(|error| ApiError {
+        code: 400,
+        message: error.to_string(),
+    })
+}
+
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    Some(Duration::from_secs(seconds.parse().ok()?).min(LONGEST_RETRY_AFTER))
+}
+
+async fn collect(response: Response<Body>) -> Result<Bytes, ApiError> {
     response
         .into_body()
         .collect_bytes()
         .await
         .map_err(|error| ApiError::unanswered(&error))
-}
-
-async fn within_deadline<T>(
-    request: impl Future<Output = Result<T, ApiError>>,
-) -> Result<T, ApiError> {
-    tokio::time::timeout(DEADLINE, request)
-        .await
-        .map_err(|late| ApiError::unanswered(&late))?
 }
 
 /// Makes text from a manifest safe as one path segment or query value.

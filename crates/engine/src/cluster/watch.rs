@@ -6,16 +6,28 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 
-use super::requests::{Api, ApiError, escape};
+use super::{Api, ApiError, escape};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 /// The server sends a bookmark each minute, so longer silence means a dead connection.
-const SILENCE: Duration = Duration::from_secs(150);
+const SILENCE: Duration = Duration::from_secs(80);
 const WATCH_SECONDS: u32 = 1800;
+/// A watch that ends later than this after its list begins with a new one. Nothing else shows
+/// an event that was lost on the way.
+const LIST_LIFETIME: Duration = Duration::from_secs(3000);
+/// A watch fails for a moment whenever the server starts a kind's cache or closes a connection.
+const HICCUP: Duration = Duration::from_secs(5);
+/// How soon to ask again for a right that we had, and for one that we never had.
+const LOST_RIGHT_RETRY: Duration = Duration::from_secs(1);
+const MISSING_RIGHT_RETRY: Duration = Duration::from_secs(30);
+const LAST_RIGHT_RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
@@ -71,13 +83,20 @@ struct Envelope {
 }
 
 impl Watch {
+    /// Logs a failure that lasts, unless it is a refusal or a missing kind.
     pub async fn run(&self, mut on_event: impl FnMut(WatchEvent<'_>)) -> ! {
-        let mut version = String::new();
-        let mut retry = FIRST_RETRY;
+        let (mut version, mut listed_at) = (String::new(), Instant::now());
+        let (mut retry, mut outage) = (FIRST_RETRY, None);
         loop {
-            let started = tokio::time::Instant::now();
-            let result = self.list_and_follow(&mut version, &mut on_event).await;
-            if let Err(error) = result {
+            let started = Instant::now();
+            if version.is_empty() || listed_at.elapsed() > LIST_LIFETIME {
+                (version, listed_at) = (String::new(), started);
+            }
+            let mut on_event = |event: WatchEvent<'_>| {
+                self.log(&event, &mut outage);
+                on_event(event);
+            };
+            if let Err(error) = self.list_and_follow(&mut version, &mut on_event).await {
                 if error.code == 410 || error.message.contains("Too large resource version") {
                     version.clear();
                 }
@@ -86,9 +105,73 @@ impl Watch {
             if started.elapsed() > LAST_RETRY {
                 retry = FIRST_RETRY;
             }
-            tokio::time::sleep(retry).await;
+            sleep(retry).await;
             retry = (retry * 2).min(LAST_RETRY);
         }
+    }
+
+    /// `outage` is when the present one began, and whether it has been told of.
+    fn log(&self, event: &WatchEvent<'_>, outage: &mut Option<(Instant, bool)>) {
+        let path = &*self.path;
+        match event {
+            WatchEvent::Interrupted(error) if !matches!(error.code, 403..=405) => {
+                let (since, is_told) = outage.get_or_insert_with(|| (Instant::now(), false));
+                if since.elapsed() >= HICCUP && !std::mem::replace(is_told, true) {
+                    tracing::warn!(path, %error, "cannot watch");
+                } else {
+                    tracing::debug!(path, %error, "watch interrupted");
+                }
+            }
+            WatchEvent::Resumed if outage.take().is_some_and(|(_, is_told)| is_told) => {
+                tracing::info!(path, "watching again");
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends when the list or the watch is refused. Returns whether both had worked before.
+    pub async fn run_while_allowed(&self, mut on_event: impl FnMut(WatchEvent<'_>)) -> bool {
+        let (refused, mut has_worked) = (Notify::new(), false);
+        let watching = self.run(|event| match event {
+            // 405: the kind has no list or watch at all.
+            WatchEvent::Interrupted(error) if matches!(error.code, 403 | 405) => {
+                refused.notify_one()
+            }
+            event => {
+                has_worked |= matches!(event, WatchEvent::Resumed);
+                on_event(event);
+            }
+        });
+        tokio::select! {
+            _ = watching => {}
+            () = refused.notified() => {}
+        }
+        has_worked
+    }
+
+    /// A refusal need not last: a server that has just started has yet to load its roles.
+    pub async fn until_allowed(&self, had_worked: bool) {
+        let mut pause = if had_worked {
+            LOST_RIGHT_RETRY
+        } else {
+            MISSING_RIGHT_RETRY
+        };
+        loop {
+            sleep(pause).await;
+            if self.try_out().await.is_ok() {
+                return;
+            }
+            pause = (pause * 2).min(LAST_RIGHT_RETRY);
+        }
+    }
+
+    async fn try_out(&self) -> Result<Body, ApiError> {
+        let (path, accept) = (
+            self.open_query() + "limit=1",
+            self.accept("PartialObjectMetadataList"),
+        );
+        let list: Envelope = parse(&self.api.page(&path, &accept).await?)?;
+        self.open(&list.metadata.resource_version).await
     }
 
     async fn list_and_follow(
@@ -136,15 +219,12 @@ impl Watch {
         version: &mut String,
         on_event: &mut impl FnMut(WatchEvent<'_>),
     ) -> Result<(), ApiError> {
-        let path = format!(
-            "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
-            self.open_query(),
-            escape(version),
-        );
-        let mut body = self
-            .api
-            .stream(&path, &self.accept("PartialObjectMetadata"))
-            .await?;
+        let mut body = self.open(version).await.inspect_err(|error| {
+            // The server may come back from a backup, and would then wait for our version in silence.
+            if error.code == 0 {
+                version.clear();
+            }
+        })?;
         on_event(WatchEvent::Resumed);
         let mut pending: Vec<u8> = Vec::new();
         while let Ok(Some(frame)) = tokio::time::timeout(SILENCE, body.frame()).await {
@@ -160,6 +240,16 @@ impl Watch {
             }
         }
         Ok(())
+    }
+
+    async fn open(&self, version: &str) -> Result<Body, ApiError> {
+        let path = format!(
+            "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.open_query(),
+            escape(version),
+        );
+        let accept = self.accept("PartialObjectMetadata");
+        self.api.stream(&path, &accept).await
     }
 
     fn open_query(&self) -> String {

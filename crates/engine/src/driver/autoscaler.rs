@@ -1,5 +1,8 @@
 //! Gets along with a HorizontalPodAutoscaler, which writes a field that Git often sets too.
 
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
 use manifest::{GroupKind, ObjectId};
 use serde_json::{Value, json};
 
@@ -27,11 +30,40 @@ pub async fn targeting(api: &Api, target: &ObjectId) -> Result<Option<ObjectId>,
     Ok(name.map(|name| ObjectId::new(kind, &target.namespace, name)))
 }
 
-/// KEDA's ScaledObject has the same field, and may leave the kind out.
 fn scales(scaler: &Value, target: &ObjectId) -> bool {
+    target_of(scaler) == Some((&target.kind.kind, &target.name))
+}
+
+/// Its kind and name. KEDA's ScaledObject has the same field, and may leave the kind out.
+fn target_of(scaler: &Value) -> Option<(&str, &str)> {
     let reference = &scaler["spec"]["scaleTargetRef"];
-    reference["name"] == *target.name
-        && reference["kind"].as_str().unwrap_or("Deployment") == &*target.kind.kind
+    let kind = reference["kind"].as_str().unwrap_or("Deployment");
+    Some((kind, reference["name"].as_str()?))
+}
+
+/// What the autoscalers of one stage scale. It is worked out once, if anyone asks.
+pub struct Scaled<'a> {
+    stage: &'a [Task<'a>],
+    targets: OnceLock<HashSet<[String; 3]>>,
+}
+
+impl<'a> Scaled<'a> {
+    pub fn by(stage: &'a [Task<'a>]) -> Self {
+        Self {
+            stage,
+            targets: OnceLock::new(),
+        }
+    }
+
+    fn contains(&self, id: &ObjectId) -> bool {
+        let target = |task: &Task<'_>| {
+            let scaler = task.step.object.value();
+            let (kind, name) = target_of(&scaler)?;
+            Some([&*task.step.object.id.namespace, kind, name].map(str::to_owned))
+        };
+        let targets = (self.targets).get_or_init(|| self.stage.iter().filter_map(target).collect());
+        targets.contains(&[&*id.namespace, &id.kind.kind, &id.name].map(str::to_owned))
+    }
 }
 
 /// When the last owner of `replicas` lets go, the count falls back to 1. Where an autoscaler is to
@@ -39,7 +71,7 @@ fn scales(scaler: &Value, target: &ObjectId) -> bool {
 pub async fn keep_count(
     api: &Api,
     task: &Task<'_>,
-    stage: &[Task<'_>],
+    scaled: &Scaled<'_>,
     manager: &str,
 ) -> Result<(), ApiError> {
     let (object, id) = (task.step.object, &task.step.object.id);
@@ -51,10 +83,7 @@ pub async fn keep_count(
     if !owned || !object.value()["spec"]["replicas"].is_null() {
         return Ok(());
     }
-    let mut others = stage.iter().map(|task| task.step.object);
-    let arrives =
-        others.any(|other| other.id.namespace == id.namespace && scales(&other.value(), id));
-    if !arrives && targeting(api, id).await?.is_none() {
+    if !scaled.contains(id) && targeting(api, id).await?.is_none() {
         return Ok(());
     }
     let Some(live) = task.tracked.read(api).await? else {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::cluster::{Api, ApiError, Patch};
-use crate::guard::{self, Cause, Permit, Protection, Verdict};
+use crate::guard::{self, Cause, Permit, Verdict};
 use crate::health::items;
 use crate::live::Tracked;
 use crate::marks::Pause;
@@ -33,17 +33,24 @@ pub async fn remove(
     cause: Cause,
     verdict: Verdict,
 ) -> Result<Removal, ApiError> {
-    let removal = match verdict {
-        Verdict::Keep => Ok(Removal::Kept),
-        Verdict::Terminating => Ok(Removal::Terminating),
-        Verdict::Paused(pause) => Ok(Removal::Paused(pause)),
-        Verdict::Stopped => Ok(Removal::Stopped),
-        Verdict::Allow(permit) => delete(api, tracked, unit, cause, permit).await,
-    }?;
+    let removal = match permit_in(verdict) {
+        Ok(permit) => delete(api, tracked, unit, cause, permit).await?,
+        Err(removal) => removal,
+    };
     if matches!(removal, Removal::Deleted | Removal::Terminating) {
         free_hook(api, tracked, unit).await?;
     }
     Ok(removal)
+}
+
+fn permit_in(verdict: Verdict) -> Result<Permit, Removal> {
+    match verdict {
+        Verdict::Allow(permit) => Ok(permit),
+        Verdict::Keep => Err(Removal::Kept),
+        Verdict::Terminating => Err(Removal::Terminating),
+        Verdict::Paused(pause) => Err(Removal::Paused(pause)),
+        Verdict::Stopped => Err(Removal::Stopped),
+    }
 }
 
 async fn free_hook(api: &Api, tracked: &Tracked, unit: &Unit) -> Result<(), ApiError> {
@@ -88,6 +95,7 @@ async fn delete(
     let answer = loop {
         let error = match api.delete(permit.clone().cascading(cascade)).await {
             Err(error) if (error.is_conflict() || error.is_not_found()) && tries < TRIES => error,
+            Err(error) if error.may_have_landed() => return after_doubt(api, tracked, error).await,
             answer => break answer?,
         };
         tries += 1;
@@ -96,12 +104,11 @@ async fn delete(
         let Some(seen) = live.seen() else {
             return Ok(Removal::Gone);
         };
-        permit = match guard::protection(unit, tracked.id(), seen, cause, Timestamp::now()) {
-            Some(Protection::Keep) => return Ok(Removal::Kept),
-            _ if seen.terminating => return Ok(Removal::Terminating),
-            Some(Protection::Paused(pause)) => return Ok(Removal::Paused(pause)),
-            None => permit.renewed(seen).ok_or(error)?,
-        };
+        let protection = guard::protection(unit, tracked.id(), seen, cause, Timestamp::now());
+        if let Some(Err(removal)) = Verdict::foregone(protection, seen).map(permit_in) {
+            return Ok(removal);
+        }
+        permit = permit.renewed(seen).ok_or(error)?;
     };
     let metadata = &answer["metadata"];
     if metadata["deletionTimestamp"].is_null() {
@@ -111,4 +118,13 @@ async fn delete(
         tracked.record(&answer);
     }
     Ok(Removal::Deleted)
+}
+
+/// A delete that landed is reported as one, even if its answer was lost.
+async fn after_doubt(api: &Api, tracked: &Tracked, error: ApiError) -> Result<Removal, ApiError> {
+    match tracked.read(api).await {
+        Ok(None) => Ok(Removal::Deleted),
+        Ok(Some(live)) if !live["metadata"]["deletionTimestamp"].is_null() => Ok(Removal::Deleted),
+        Ok(Some(_)) | Err(_) => Err(error),
+    }
 }

@@ -8,6 +8,7 @@ mod takeover;
 
 use std::sync::Arc;
 
+use autoscaler::Scaled;
 pub use delete::{Removal, remove};
 use futures::{StreamExt, stream};
 pub use in_use::{is_generated_config, users_of_configs};
@@ -83,12 +84,12 @@ impl Driver<'_> {
             refused && !task.step.action.restores
         });
         let mut results = Vec::with_capacity(tasks.len());
-        let mut vetted = vetted.into_iter();
+        let (mut vetted, scaled) = (vetted.into_iter(), Scaled::by(tasks));
         // One kind after the other: a pod must find its account and its configuration.
         for same_kind in tasks.chunk_by(|a, b| a.step.object.id.kind == b.step.object.id.kind) {
             let pairs = same_kind.iter().zip(vetted.by_ref());
             let writes: Vec<_> = pairs
-                .map(|(task, v)| self.finish(task, v, tasks, stopped))
+                .map(|(task, v)| self.finish(task, v, &scaled, stopped))
                 .collect();
             results.extend(
                 stream::iter(writes)
@@ -180,14 +181,14 @@ impl Driver<'_> {
         &self,
         task: &Task<'_>,
         vetted: Vetted,
-        stage: &[Task<'_>],
+        scaled: &Scaled<'_>,
         stopped: bool,
     ) -> StepResult {
         let outcome = match vetted {
             Vetted::Done(result) => return result,
             _ if stopped && !task.step.action.restores => return StepResult::NotTried,
             Vetted::Replace => Ok(StepResult::NeedsReplacing),
-            Vetted::Write => match self.write(task, stage).await {
+            Vetted::Write => match self.write(task, scaled).await {
                 Err(error) if self.can_replace(task, &error).await => {
                     Ok(StepResult::NeedsReplacing)
                 }
@@ -197,11 +198,11 @@ impl Driver<'_> {
         outcome.unwrap_or_else(|error| StepResult::Refused(Refusal::of(&error, task.step.object)))
     }
 
-    async fn write(&self, task: &Task<'_>, stage: &[Task<'_>]) -> Result<StepResult, ApiError> {
+    async fn write(&self, task: &Task<'_>, scaled: &Scaled<'_>) -> Result<StepResult, ApiError> {
         if task.step.action.takes_over {
             takeover::take_over(self.api, task.tracked, task.step.object, self.unit).await?;
         }
-        autoscaler::keep_count(self.api, task, stage, self.unit.conventions.field_manager).await?;
+        autoscaler::keep_count(self.api, task, scaled, self.unit.conventions.field_manager).await?;
         let before = task.tracked.live();
         let (answer, _) = self.send(task, Patch::Apply, self.spares_ignored()).await?;
         let seen = task.tracked.record(&answer);
@@ -251,6 +252,9 @@ impl Driver<'_> {
                 Err(error) if object.drop_fields_unknown_to(&error.message) => {}
                 Err(error) => {
                     task.tracked.note_refusal(&error);
+                    if matches!(how, Patch::Apply) && error.may_have_landed() {
+                        task.tracked.doubt();
+                    }
                     return Err(error);
                 }
                 Ok(answer) => return Ok((answer, live)),

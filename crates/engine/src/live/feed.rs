@@ -9,7 +9,7 @@ use manifest::ObjectId;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::kind::{Key, Kind};
@@ -17,11 +17,24 @@ use super::seen::{Live, Seen, watch_detail};
 use crate::cluster::{Api, ApiError, Detail, Watch, WatchEvent};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
+/// After this many failures of the first list, each object is asked for by itself.
+const LIST_TRIES: u32 = 4;
 
 pub(super) async fn run(kind: Arc<Kind>, mut may_list: watch::Receiver<bool>) {
     let _ = may_list.wait_for(|open| *open).await;
-    watch_until_forbidden(&kind, "".into()).await;
-    tracing::info!(kind = %kind.resource.kind.kind, "cannot watch this kind cluster-wide");
+    let watch = watch_of(&kind, "");
+    loop {
+        let had_worked = follow(&kind, &watch, "".into()).await;
+        tracing::info!(kind = %kind.resource.kind.kind, "cannot watch this kind cluster-wide");
+        tokio::select! {
+            () = follow_namespaces(&kind) => {}
+            () = watch.until_allowed(had_worked) => {}
+        }
+        kind.objects.lock().censuses.clear();
+    }
+}
+
+async fn follow_namespaces(kind: &Arc<Kind>) {
     let mut namespaces = kind.namespaces.subscribe();
     let mut followed: HashSet<Arc<str>> = HashSet::new();
     let mut followers = JoinSet::new();
@@ -38,23 +51,38 @@ pub(super) async fn run(kind: Arc<Kind>, mut may_list: watch::Receiver<bool>) {
 }
 
 async fn follow_namespace(kind: Arc<Kind>, namespace: Arc<str>) {
-    if kind.resource.namespaced {
-        watch_until_forbidden(&kind, namespace.clone()).await;
+    if !kind.resource.namespaced {
+        return poll(&kind, &namespace).await;
     }
+    let watch = watch_of(&kind, &namespace);
+    loop {
+        let had_worked = follow(&kind, &watch, namespace.clone()).await;
+        tokio::select! {
+            () = poll(&kind, &namespace) => {}
+            () = watch.until_allowed(had_worked) => {}
+        }
+    }
+}
+
+async fn poll(kind: &Kind, namespace: &str) {
+    tracing::debug!(kind = %kind.resource.kind.kind, namespace, "polling");
     kind.listed.send_replace(true);
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let ids: Vec<ObjectId> = {
             let objects = kind.objects.lock();
             let ids = objects.slots.values().map(|slot| &slot.id);
-            ids.filter(|id| id.namespace == namespace)
+            ids.filter(|id| *id.namespace == *namespace)
                 .cloned()
                 .collect()
         };
         for id in ids {
-            if let Err(error) = read(&kind, &kind.api, &id).await {
+            if let Err(error) = read(kind, &kind.api, &id).await {
                 tracing::debug!(object = %id, %error, "cannot poll");
             }
+        }
+        if kind.has_vanished() {
+            kind.wake_all();
         }
     }
 }
@@ -74,7 +102,7 @@ pub(super) async fn read(kind: &Kind, api: &Api, id: &ObjectId) -> Result<Option
     Ok(object)
 }
 
-async fn watch_until_forbidden(kind: &Kind, namespace: Arc<str>) {
+fn watch_of(kind: &Kind, namespace: &str) -> Watch {
     let detail = watch_detail(&kind.resource.kind);
     let page_size = match detail {
         Detail::Metadata => 500,
@@ -82,33 +110,27 @@ async fn watch_until_forbidden(kind: &Kind, namespace: Arc<str>) {
         Detail::Full if &*kind.resource.kind.kind == "CustomResourceDefinition" => 20,
         Detail::Full => 250,
     };
-    let path = kind.resource.collection_path(&namespace);
-    let watch = Watch {
+    Watch {
         api: kind.api.clone(),
-        path,
+        path: kind.resource.collection_path(namespace),
         detail,
         page_size,
-    };
-    let forbidden = Notify::new();
+    }
+}
+
+/// Ends when the watch is refused. Returns whether it had worked.
+async fn follow(kind: &Kind, watch: &Watch, namespace: Arc<str>) -> bool {
     let mut feed = Feed {
         kind,
         namespace,
-        detail,
+        detail: watch.detail,
         listed: HashSet::new(),
         list_clock: 0,
+        failures: 0,
     };
-    let watching = watch.run(|event| match event {
-        // 405: the kind has no list or watch at all.
-        WatchEvent::Interrupted(error) if error.is_forbidden() || error.code == 405 => {
-            forbidden.notify_one();
-        }
-        event => feed.take(event),
-    });
-    tokio::select! {
-        _ = watching => {}
-        () = forbidden.notified() => {}
-    }
+    let had_worked = watch.run_while_allowed(|event| feed.take(event)).await;
     kind.objects.lock().censuses.remove(&feed.namespace);
+    had_worked
 }
 
 #[derive(Deserialize)]
@@ -123,6 +145,8 @@ struct Identity<'a> {
     name: Cow<'a, str>,
     #[serde(borrow, default)]
     namespace: Cow<'a, str>,
+    #[serde(borrow, default, rename = "resourceVersion")]
+    version: Cow<'a, str>,
 }
 
 struct Feed<'a> {
@@ -131,6 +155,7 @@ struct Feed<'a> {
     detail: Detail,
     listed: HashSet<Key>,
     list_clock: u64,
+    failures: u32,
 }
 
 impl Feed<'_> {
@@ -142,7 +167,9 @@ impl Feed<'_> {
                 self.list_clock = objects.lock().clock;
             }
             WatchEvent::Listed(raw) => {
-                let Some(key) = self.key(raw) else { return };
+                let Some((key, _)) = self.identify(raw) else {
+                    return;
+                };
                 self.listed.insert(key);
                 if let Some(seen) = self.look_at(key, raw) {
                     objects
@@ -160,35 +187,41 @@ impl Feed<'_> {
             WatchEvent::Changed(raw) => self.change(raw, true),
             WatchEvent::Deleted(raw) => self.change(raw, false),
             WatchEvent::Interrupted(error) => {
-                tracing::debug!(kind = %self.kind.resource.kind.kind, %error, "watch interrupted");
                 // Only after a list has worked: a new kind is listed by discovery a moment early.
                 if error.is_kind_missing()
                     && objects.lock().censuses.remove(&self.namespace).is_some()
                 {
                     self.kind.note_refusal(error);
-                    objects
-                        .lock()
-                        .slots
-                        .values()
-                        .flat_map(|slot| &slot.wakers)
-                        .for_each(|waker| waker.notify_one());
+                    self.kind.wake_all();
                 }
                 self.set_current(false);
-                self.kind.listed.send_replace(true);
+                // A list that is only unlucky saves a request for each object at its next try.
+                self.failures = self.failures.saturating_add(1);
+                if self.failures >= LIST_TRIES || error.is_not_found() {
+                    self.kind.listed.send_replace(true);
+                }
             }
             WatchEvent::Resumed => self.set_current(true),
         }
     }
 
     fn change(&self, raw: &RawValue, exists: bool) {
-        let Some(key) = self.key(raw) else { return };
-        if let Some(census) = self.kind.objects.lock().censuses.get_mut(&self.namespace) {
+        let Some((key, version)) = self.identify(raw) else {
+            return;
+        };
+        let mut objects = self.kind.objects.lock();
+        if let Some(census) = objects.censuses.get_mut(&self.namespace) {
             if exists {
                 census.names.insert(key)
             } else {
                 census.names.remove(&key)
             };
         }
+        // The echo of our own write is not worth parsing.
+        if exists && objects.has_seen(key, &version) {
+            return;
+        }
+        drop(objects);
         let Some(seen) = self.look_at(key, raw) else {
             return;
         };
@@ -206,9 +239,13 @@ impl Feed<'_> {
         }
     }
 
-    fn key(&self, raw: &RawValue) -> Option<Key> {
+    /// Returns the resourceVersion too.
+    fn identify<'r>(&self, raw: &'r RawValue) -> Option<(Key, Cow<'r, str>)> {
         let Head { metadata } = serde_json::from_str(raw.get()).ok()?;
-        Some(self.kind.key(&metadata.namespace, &metadata.name))
+        Some((
+            self.kind.key(&metadata.namespace, &metadata.name),
+            metadata.version,
+        ))
     }
 
     /// Parses the object only if someone tracks it.

@@ -30,7 +30,9 @@ pub(super) struct Slot {
     touched: u64,
     pub wakers: Vec<Arc<Notify>>,
     pub rules: Vec<Arc<dyn HealthRule>>,
-    pub config: Arc<ConfigCache>,
+    pub config: Option<Arc<ConfigCache>>,
+    /// A write got no clear answer, and nothing has shown since what became of it.
+    pub may_exist: bool,
 }
 
 /// The names that exist in a namespace, or in all of them.
@@ -64,8 +66,22 @@ impl Objects {
             touched: self.clock,
             wakers: Vec::new(),
             rules: Vec::new(),
-            config: Arc::default(),
+            config: None,
+            may_exist: false,
         })
+    }
+
+    pub fn has_seen(&self, key: Key, version: &str) -> bool {
+        let seen = self.slots.get(&key).and_then(|slot| slot.live.seen());
+        seen.is_some_and(|seen| *seen.version == *version)
+    }
+
+    /// Keeps a read that is under way from proving that the object is absent.
+    pub fn doubt(&mut self, key: Key) {
+        if let Some(slot) = self.slots.get_mut(&key) {
+            self.clock += 1;
+            (slot.may_exist, slot.touched) = (true, self.clock);
+        }
     }
 
     /// Takes news with a resourceVersion, unless something newer is known.
@@ -88,17 +104,24 @@ impl Objects {
     /// Takes the result of a read that began at `clock`. With no news since, the read is right
     /// whatever its version, as it must be after the server was restored from a backup.
     pub fn learn_from_read(&mut self, key: Key, live: Live, clock: u64) {
-        let Some(slot) = self.slots.get(&key) else {
+        let Some(slot) = self.slots.get_mut(&key) else {
             return;
         };
         let undisturbed = slot.touched <= clock || matches!(slot.live, Live::Unknown);
+        slot.may_exist &= slot.touched > clock;
+        let known_version = slot.version;
         match (live.seen().map(|seen| seen.version.clone()), &slot.live) {
             (Some(version), _) if undisturbed => {
                 self.set(key, live, version.parse().unwrap_or_default());
             }
             (Some(version), _) => self.learn(key, live, &version),
             (None, Live::Expired(_)) => {}
-            (None, _) if undisturbed => self.set(key, live, slot.version),
+            // A finished Job that went unseen must not run again either.
+            (None, Live::Present(seen)) if undisturbed => {
+                let gone = seen.expires_as.clone().map_or(live, Live::Expired);
+                self.set(key, gone, known_version);
+            }
+            (None, _) if undisturbed => self.set(key, live, known_version),
             (None, _) => {}
         }
     }
@@ -111,6 +134,10 @@ impl Objects {
             .iter()
             .filter(|(key, slot)| in_scope(slot) && !names.contains(key));
         for key in slots.map(|(key, _)| *key).collect::<Vec<Key>>() {
+            // After a restore from a backup, it would come back with a lower version.
+            if let Some(slot) = self.slots.get_mut(&key).filter(|it| it.touched <= clock) {
+                slot.version = 0;
+            }
             self.learn_from_read(key, Live::Absent, clock);
         }
         self.censuses.insert(
@@ -130,6 +157,7 @@ impl Objects {
             slot.wakers.iter().for_each(|waker| waker.notify_one());
         }
         self.clock += 1;
+        slot.may_exist &= live.seen().is_none();
         (slot.live, slot.version, slot.touched) = (live, version, self.clock);
     }
 }
@@ -156,6 +184,12 @@ impl Kind {
     pub fn note_refusal(&self, error: &ApiError) {
         self.vanished
             .fetch_or(error.is_kind_missing(), Ordering::SeqCst);
+    }
+
+    pub fn wake_all(&self) {
+        let objects = self.objects.lock();
+        let wakers = objects.slots.values().flat_map(|slot| &slot.wakers);
+        wakers.for_each(|waker| waker.notify_one());
     }
 
     /// `None` if nobody tracks the object.
@@ -221,5 +255,67 @@ impl KindView {
 impl Drop for KindView {
     fn drop(&mut self) {
         self.feed.abort();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use manifest::GroupKind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::health::Health;
+
+    const KEY: Key = 1;
+
+    fn job(version: &str, status: Value) -> Live {
+        let resource = Resource::namespaced(GroupKind::new("batch", "Job"), "v1", "jobs");
+        let object = json!({
+            "metadata": {"resourceVersion": version},
+            "spec": {"ttlSecondsAfterFinished": 0},
+            "status": status,
+        });
+        let seen = Seen::of(&object, &resource, Detail::Full, &Interests::default(), &[]);
+        Live::Present(Arc::new(seen))
+    }
+
+    /// The object was there at version 90, and the next list lacks it.
+    fn after_a_gap(status: Value) -> Objects {
+        let mut objects = Objects::default();
+        objects.slot(
+            KEY,
+            &ObjectId::new(GroupKind::new("batch", "Job"), "a", "b"),
+        );
+        objects.learn(KEY, job("90", status), "90");
+        objects.end_list(&"".into(), HashSet::new(), objects.clock);
+        objects
+    }
+
+    #[test]
+    fn a_finished_job_that_went_in_a_gap_has_expired() {
+        let objects = after_a_gap(json!({"conditions": [{"type": "Complete", "status": "True"}]}));
+        assert!(matches!(
+            objects.slots[&KEY].live,
+            Live::Expired(Health::Ready)
+        ));
+    }
+
+    #[test]
+    fn an_object_may_return_with_a_lower_version_after_a_restore() {
+        let mut objects = after_a_gap(Value::Null);
+        assert!(matches!(objects.slots[&KEY].live, Live::Absent));
+        objects.learn(KEY, job("7", Value::Null), "7");
+        assert!(objects.has_seen(KEY, "7"));
+    }
+
+    #[test]
+    fn only_a_later_read_settles_a_write_in_doubt() {
+        let mut objects = after_a_gap(Value::Null);
+        let earlier = objects.clock;
+        objects.doubt(KEY);
+        objects.learn_from_read(KEY, Live::Absent, earlier);
+        assert!(objects.slots[&KEY].may_exist);
+        objects.learn_from_read(KEY, Live::Absent, objects.clock);
+        assert!(!objects.slots[&KEY].may_exist);
     }
 }

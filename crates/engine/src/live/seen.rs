@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::stamp;
 use crate::cluster::{Detail, Resource};
-use crate::health::{self, Health, crossplane};
+use crate::crossplane::{self, Lookalikes};
+use crate::health::{self, Health};
 use crate::marks::Marks;
 use crate::unit::HealthRule;
 
@@ -18,6 +19,7 @@ pub struct Interests {
     /// Their updates count as ours too, and not only their applies.
     pub delegates: Vec<&'static str>,
     pub mark_prefixes: Vec<&'static str>,
+    pub lookalikes: Lookalikes,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -125,7 +127,9 @@ impl Seen {
             kind.is("batch", "Job") && !object["spec"]["ttlSecondsAfterFinished"].is_null();
         let expires_as = job_result(object).filter(|_| has_ttl);
         // Until Crossplane has touched a claim, only its kind tells that there is anything to await.
-        let by_kind = resource.by_crossplane.then(|| crossplane::resource(object));
+        let by_kind = resource
+            .by_crossplane
+            .then(|| crossplane::assess_resource(object));
         let verdict = |rule: &Arc<dyn HealthRule>| match (rule.assess(object), &by_kind) {
             (Health::Unjudged, Some(health)) => (rule.id(), health.clone()),
             (health, _) => (rule.id(), health),
@@ -138,7 +142,9 @@ impl Seen {
             stamp,
             fields,
             // Its removal is not a turn for the worse.
-            health: (expires_as.clone().or(by_kind)).unwrap_or_else(|| health::assess(object)),
+            health: (expires_as.clone().or(by_kind))
+                .or_else(|| interests.lookalikes.assess(kind, object))
+                .unwrap_or_else(|| health::assess(object)),
             owns_replicas: stamp::field_sets(object, &interests.field_managers, &[]).any(
                 |fields| {
                     fields
@@ -149,7 +155,8 @@ impl Seen {
             marks: Marks::of(object, &interests.mark_prefixes),
             managers: managers(metadata),
             terminating: !metadata["deletionTimestamp"].is_null(),
-            is_composed: resource.by_crossplane || crate::crossplane::is_resource(kind, object),
+            is_composed: resource.by_crossplane
+                || crossplane::is_resource(kind, object, &interests.lookalikes),
             expires_as,
         }
     }

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::config::ConfigCache;
 use super::feed;
-use super::kind::{Key, KindView};
+use super::kind::{Key, KindView, Slot};
 use super::seen::{Live, Seen};
 use crate::cluster::{Api, ApiError, Resource};
 use crate::health::Health;
@@ -104,6 +104,20 @@ impl Tracked {
         self.view.kind.note_refusal(error);
     }
 
+    /// For a write that may have created the object, although it failed.
+    pub fn doubt(&self) {
+        self.view.kind.objects.lock().doubt(self.key);
+    }
+
+    /// Makes sure of an absence that such a write has put in doubt. The watch may be behind.
+    pub async fn settle_doubt(&self, api: &Api) -> Result<(), ApiError> {
+        let is_in_doubt = |slot: &Slot| slot.may_exist && slot.live.seen().is_none();
+        if (self.view.kind.objects.lock().slots.get(&self.key)).is_some_and(is_in_doubt) {
+            self.read(api).await?;
+        }
+        Ok(())
+    }
+
     pub fn is_known(&self) -> bool {
         self.health().is_some()
     }
@@ -157,6 +171,7 @@ impl Tracked {
             .lock()
             .slot(self.key, &self.id)
             .config
+            .get_or_insert_default()
             .clone()
     }
 }
@@ -183,7 +198,7 @@ impl Drop for Tracked {
         if objects
             .slots
             .remove(&self.key)
-            .is_some_and(|slot| slot.live.seen().is_some())
+            .is_some_and(|slot| slot.may_exist || slot.live.seen().is_some())
         {
             for namespace in ["", &*self.id.namespace] {
                 if let Some(census) = objects.censuses.get_mut(namespace) {

@@ -131,7 +131,7 @@ impl Pass<'_> {
                 .map(|(object, decision)| (*object, decision)),
         );
         if plan.steps().next().is_some() {
-            tracing::debug!(unit = %self.unit.id, plan = %plan.id(), steps = plan.steps().count(), "planned");
+            tracing::debug!(unit = %self.unit.id, steps = plan.steps().count(), "planned");
         }
         let mut hearing = self.hearing(Part::Apply);
         self.hear_writes(&mut hearing, &plan, &mut shortfall).await;

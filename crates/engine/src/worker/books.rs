@@ -1,5 +1,7 @@
 //! Keeps a unit's inventory, report and journal, and knows what of them is not stored yet.
 
+use std::collections::HashSet;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +23,7 @@ const MAX_INVENTORY_BYTES: usize = 1_350_000;
 const ENTRY_OVERHEAD: usize = 20;
 /// With how the object compares, and its health.
 const COMPARED_ENTRY_OVERHEAD: usize = 140;
-/// A unit that is woken all the time still reports its revision.
-const LONGEST_DELAY: Duration = Duration::from_secs(2);
+const REWORDING_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Books {
     shared: Arc<Shared>,
@@ -35,6 +36,8 @@ pub struct Books {
     saved_report: Option<Arc<Report>>,
     unsaved_since: Option<Instant>,
     changes: Vec<Change>,
+    /// The same, for finding one.
+    noted: HashSet<(ObjectId, Discriminant<Verb>)>,
     journal: Journal,
 }
 
@@ -56,6 +59,7 @@ impl Books {
             saved_report: None,
             unsaved_since: None,
             changes: Vec::new(),
+            noted: HashSet::new(),
             journal,
         }
     }
@@ -141,7 +145,10 @@ impl Books {
                 self.note_spec(&change.object, None);
             }
         }
-        if !self.changes.contains(&change) {
+        if self
+            .noted
+            .insert((change.object.clone(), discriminant(&change.verb)))
+        {
             self.changes.push(change);
         }
     }
@@ -266,9 +273,11 @@ impl Books {
             && (&new.request, new.generation) == (&old.request, old.generation)
             && self.changes.is_empty()
             && self.is_inventory_saved()
-            && self
-                .unsaved_since
-                .is_some_and(|since| since.elapsed() < LONGEST_DELAY)
+            && self.unsaved_since.is_some()
+    }
+
+    pub fn unsaved_since(&self) -> Option<Instant> {
+        self.unsaved_since
     }
 
     /// When to store news that only rewords a wait for health, as each step of a rollout does.
@@ -277,22 +286,22 @@ impl Books {
         let waits = |report: &Report| matches!(report.outcome, Outcome::AwaitingHealth(_));
         let is_alike = (&new.revision, &new.notices) == (&old.revision, &old.notices);
         let since = (self.unsaved_since).filter(|_| waits(new) && waits(old) && is_alike)?;
-        Some(since + LONGEST_DELAY)
+        Some(since + REWORDING_DELAY)
     }
 
     pub async fn save(&mut self) -> Result<(), SaveError> {
         let Some(report) = self.report.clone().filter(|_| self.has_news()) else {
             return Ok(());
         };
-        if let Err(error) = self.ledger.save(&report, &self.changes).await {
-            if let SaveError::InventoryChanged(theirs) = &error {
-                let mut both = theirs.clone();
-                both.extend((*self.inventory).clone());
-                (self.inventory, self.saved_inventory) = (Arc::new(both), Arc::new(theirs.clone()));
-                self.report = None;
-            }
-            return Err(error);
+        let mut saved = self.ledger.save(&report, &self.changes).await;
+        // Most likely a write of ours whose answer was lost. Either way there is nothing to merge.
+        if let Err(SaveError::InventoryChanged(theirs)) = &saved
+            && theirs.keys().all(|id| report.inventory.contains_key(id))
+        {
+            self.saved_inventory = Arc::new(theirs.clone());
+            saved = self.ledger.save(&report, &self.changes).await;
         }
+        saved.inspect_err(|error| self.note_failure(error, &report))?;
         if !Arc::ptr_eq(&self.saved_inventory, &report.inventory) {
             self.saved_inventory = report.inventory.clone();
             self.shared
@@ -301,12 +310,31 @@ impl Books {
                 .set_saved(&self.unit, report.inventory.clone());
         }
         (self.saved_report, self.unsaved_since) = (Some(report), None);
-        self.changes = Vec::new();
+        (self.changes, self.noted) = Default::default();
         Ok(())
     }
 
+    fn note_failure(&mut self, error: &SaveError, tried: &Report) {
+        match error {
+            SaveError::InventoryChanged(theirs) => {
+                let mut both = theirs.clone();
+                both.extend((*self.inventory).clone());
+                (self.inventory, self.saved_inventory) = (Arc::new(both), Arc::new(theirs.clone()));
+                self.report = None;
+            }
+            // An entry that the write would have dropped must be saved again before it is applied.
+            SaveError::Api(error) if error.may_have_landed() => {
+                let mut certain = (*self.saved_inventory).clone();
+                certain.retain(|id, _| tried.inventory.contains_key(id));
+                self.saved_inventory = Arc::new(certain);
+            }
+            SaveError::Api(_) => {}
+        }
+    }
+
     fn is_inventory_saved(&self) -> bool {
-        self.inventory == self.saved_inventory
+        Arc::ptr_eq(&self.inventory, &self.saved_inventory)
+            || self.inventory == self.saved_inventory
     }
 }
 

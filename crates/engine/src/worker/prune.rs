@@ -1,18 +1,19 @@
 //! The part of a pass that deletes what the unit no longer wants, once no other unit can want it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use manifest::ObjectId;
+use manifest::{GroupKind, ObjectId};
 use tokio::time::Instant;
 
 use super::objects::without_namespace;
 use super::pacing::{Backoff, Pace};
 use super::pass::{Flow, Pass};
 use super::rendering::Render;
+use crate::cluster::ApiError;
 use crate::crossplane::{Tier, tiers_of_deletion};
 use crate::driver::{self, CONCURRENCY, Removal};
 use crate::graph::Hold;
@@ -38,6 +39,25 @@ pub struct Leftovers {
     pub stopped: Option<String>,
     /// Those that no other unit wants, whether or not they may go yet.
     unwanted: Vec<ObjectId>,
+}
+
+/// Why an object was not pruned at the last try.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setback {
+    InUse(String),
+    /// The same request may pass soon.
+    Failed(String),
+    Refused(String),
+}
+
+impl Setback {
+    fn of(what: String, error: &ApiError) -> Self {
+        let message = format!("{what}: {error}");
+        match error.is_transient() {
+            true => Self::Failed(message),
+            false => Self::Refused(message),
+        }
+    }
 }
 
 impl Pass<'_> {
@@ -128,6 +148,12 @@ impl Pass<'_> {
         Continue(())
     }
 
+    /// Whether the prune has failed for a reason that does not pass by itself.
+    pub fn is_prune_refused(&self) -> bool {
+        let mut setbacks = self.memory.prune_setbacks.values();
+        setbacks.any(|it| matches!(it, Setback::Refused(_)))
+    }
+
     /// Deletes, hands over or releases each of the inventory's entries in `ids`, as far as it can.
     /// A unit that lives on has a `render`.
     pub async fn remove_all(
@@ -139,9 +165,8 @@ impl Pass<'_> {
         let mut left = Leftovers::default();
         let ids = self.drop_those_gone(ids, &mut left).await;
         let mut doomed = self.drop_those_wanted_elsewhere(ids, counts, &mut left);
-        self.memory
-            .prune_setbacks
-            .retain(|id, _| doomed.contains(id));
+        let still_doomed: HashSet<&ObjectId> = doomed.iter().collect();
+        (self.memory.prune_setbacks).retain(|id, _| still_doomed.contains(id));
         let due = self.memory.prune_retry.is_due(Instant::now());
         if due {
             self.memory.prune_setbacks.clear();
@@ -168,13 +193,11 @@ impl Pass<'_> {
         }
         self.wake_at(self.memory.prune_retry.until);
         setbacks.sort();
-        for (message, failed) in setbacks {
-            if failed {
-                &mut left.failed
-            } else {
-                &mut left.waiting
+        for setback in setbacks {
+            match setback {
+                Setback::InUse(message) => left.waiting.push(message),
+                Setback::Failed(message) | Setback::Refused(message) => left.failed.push(message),
             }
-            .push(message);
         }
         left
     }
@@ -187,17 +210,19 @@ impl Pass<'_> {
         if ids.is_empty() {
             return ids;
         }
-        let inventory = self.books.inventory();
-        let mut tracked = Vec::new();
-        let mut failure = None;
-        for id in ids {
-            let version = inventory.get(&id).map_or("", |version| version);
-            match self.objects.track_any_version(&id, version).await {
-                Ok(Some(scoped)) if scoped == id => tracked.push(id),
-                Ok(_) => self.books.strike(&id),
-                Err(error) => failure = Some(format!("cannot delete {id}: {error}")),
+        let (mut tracked, mut failure) = self.track_entries_to_remove(ids).await;
+        let mut unsettled = HashSet::new();
+        for id in &tracked {
+            if let Err(error) = self.objects.managed[id]
+                .tracked
+                .settle_doubt(&self.api)
+                .await
+            {
+                failure = Some(format!("cannot read {id}: {error}"));
+                unsettled.insert(id.clone());
             }
         }
+        tracked.retain(|id| !unsettled.contains(id));
         if let Some(message) = self
             .objects
             .learn(tracked.iter(), &self.api)
@@ -227,6 +252,52 @@ impl Pass<'_> {
             }
         });
         tracked
+    }
+
+    /// Strikes those that cannot exist. Returns those that it tracks, and why some are neither.
+    async fn track_entries_to_remove(
+        &mut self,
+        ids: Vec<ObjectId>,
+    ) -> (Vec<ObjectId>, Option<String>) {
+        let inventory = self.books.inventory();
+        let (mut tracked, mut failure) = (Vec::new(), None);
+        let mut unserved = HashMap::<GroupKind, Result<(), String>>::new();
+        for id in ids {
+            if self.objects.managed.contains_key(&id) {
+                tracked.push(id);
+                continue;
+            }
+            if !unserved.contains_key(&id.kind) {
+                let version = inventory.get(&id).map_or("", |version| version);
+                let verdict = match self.objects.track_any_version(&id, version).await {
+                    Ok(Some(scoped)) if scoped == id => {
+                        tracked.push(id);
+                        continue;
+                    }
+                    Ok(Some(_)) => {
+                        self.books.strike(&id);
+                        continue;
+                    }
+                    Ok(None) => self.confirm_no_such_kind(&id.kind).await,
+                    Err(error) => Err(error.to_string()),
+                };
+                unserved.insert(id.kind.clone(), verdict);
+            }
+            match &unserved[&id.kind] {
+                Ok(()) => self.books.strike(&id),
+                Err(cause) => failure = Some(format!("cannot delete {id}: {cause}")),
+            }
+        }
+        (tracked, failure)
+    }
+
+    async fn confirm_no_such_kind(&self, kind: &GroupKind) -> Result<(), String> {
+        let discovery = &self.shared.cluster_of(self.unit).discovery;
+        match discovery.is_defined(kind).await {
+            Ok(false) => Ok(()),
+            Ok(true) => Err("its CRD serves no version; serve one, or delete the CRD".to_owned()),
+            Err(error) => Err(format!("cannot look for its CRD: {error}")),
+        }
     }
 
     fn drop_those_wanted_elsewhere(
@@ -304,13 +375,11 @@ impl Pass<'_> {
             match driver::users_of_configs(&self.api, namespace, &configs).await {
                 Ok(users) => setbacks.extend(users.into_iter().map(|(id, user)| {
                     let message = format!("{id} is not pruned yet, because {user} uses it");
-                    (id, (message, false))
+                    (id, Setback::InUse(message))
                 })),
                 Err(error) => setbacks.extend(configs.into_iter().map(|id| {
-                    (
-                        id.clone(),
-                        (format!("cannot tell whether {id} is in use: {error}"), true),
-                    )
+                    let what = format!("cannot tell whether {id} is in use");
+                    (id.clone(), Setback::of(what, &error))
                 })),
             }
         }
@@ -386,7 +455,11 @@ impl Pass<'_> {
             .map(|it| (&it.id, it.seen.is_composed))
             .collect();
         let mut turns = BTreeMap::<(i32, Tier), Vec<(&ObjectId, Verdict)>>::new();
-        for ((doomed, verdict), tier) in batch.iter().zip(verdicts).zip(tiers_of_deletion(&going)) {
+        for ((doomed, verdict), tier) in batch
+            .iter()
+            .zip(verdicts)
+            .zip(tiers_of_deletion(&going, &self.shared.options.lookalikes))
+        {
             let wave = self.unit.wishes(&doomed.seen.marks).wave;
             turns
                 .entry((wave, tier))
@@ -444,10 +517,8 @@ impl Pass<'_> {
                 }
                 Ok(Removal::Stopped) => left.waiting.push(format!("{id} is held by the guard")),
                 Err(error) => {
-                    let message = format!("cannot delete {id}: {error}");
-                    self.memory
-                        .prune_setbacks
-                        .insert(id.clone(), (message, true));
+                    let setback = Setback::of(format!("cannot delete {id}"), &error);
+                    self.memory.prune_setbacks.insert(id.clone(), setback);
                 }
             }
         }

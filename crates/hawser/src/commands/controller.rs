@@ -88,7 +88,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         namespace: args.namespace,
         screens: Vec::new(),
     };
-    let controller = Controller::start(args.cluster.client().await?, options);
+    let controller = Controller::start(args.cluster.client_for_engine().await?, options);
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         listen = address,
