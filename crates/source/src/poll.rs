@@ -15,10 +15,12 @@ use crate::git::Registration;
 use crate::mirror::Mirror;
 use crate::snapshot::{self, Checkout};
 use crate::working_tree::Scanner;
-use crate::{Git, GitRequest, Snapshot, SourceError};
+use crate::{Git, GitRequest, Snapshot, SourceError, SourceErrorKind};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_RETRY: Duration = Duration::from_secs(300);
+/// Retries are at most this many first retries apart, or this part of the outage so far.
+const RETRY_RATIO: u32 = 10;
 
 type Outcome = Result<Snapshot, SourceError>;
 
@@ -53,6 +55,14 @@ struct Answer {
     look: u64,
     outcome: Option<Outcome>,
     failures: u32,
+    /// How long looks have been failing, unless for want of a credential that the server takes.
+    outage: Option<Outage>,
+}
+
+#[derive(Clone, Copy)]
+struct Outage {
+    since: Instant,
+    length: Duration,
 }
 
 impl Poll {
@@ -128,14 +138,13 @@ impl Poll {
     fn pause(&self, git: &Git, last_look: Instant) -> Pause {
         let (state, options) = (self.state.lock(), git.options());
         let pauses = state.followers.values().map(|(feed, interval)| {
-            match (&self.origin, feed.latest.borrow().failures) {
+            let answer = feed.latest.borrow();
+            match (&self.origin, answer.failures) {
                 (Origin::WorkingTree(_), failures) => Scanner::pause(failures > 0),
                 (Origin::Mirror(_), 0) => *interval,
                 (Origin::Mirror(_), failures) => {
-                    let retry = options
-                        .first_retry
-                        .saturating_mul(1 << (failures - 1).min(20));
-                    retry.min(MAX_RETRY).min(*interval)
+                    let outage = answer.outage.map(|it| it.length);
+                    retry_after(options.first_retry, failures, outage).min(*interval)
                 }
             }
         });
@@ -200,6 +209,13 @@ impl Poll {
     }
 }
 
+/// Doubling alone would leave a source failing, after an outage, for as long again as it lasted.
+fn retry_after(first: Duration, failures: u32, outage: Option<Duration>) -> Duration {
+    let doubled = first.saturating_mul(1 << (failures - 1).min(20));
+    let limit = outage.map(|it| (it / RETRY_RATIO).max(first.saturating_mul(RETRY_RATIO)));
+    doubled.min(limit.unwrap_or(MAX_RETRY)).min(MAX_RETRY)
+}
+
 enum Pause {
     BeforeLook(Duration),
     BeforeRetiring(Duration),
@@ -218,6 +234,14 @@ impl Feed {
                 Ok(_) => 0,
                 Err(_) => answer.failures.saturating_add(1),
             };
+            // A server may lock an account that tries a wrong password too often.
+            let is_out =
+                (outcome.as_ref()).is_err_and(|it| it.kind != SourceErrorKind::Authentication);
+            let since = answer.outage.map_or_else(Instant::now, |it| it.since);
+            answer.outage = is_out.then(|| Outage {
+                since,
+                length: since.elapsed(),
+            });
             (answer.look, answer.outcome) = (look, Some(outcome));
         });
     }
@@ -281,6 +305,27 @@ impl Drop for Subscription {
             poll.touch();
             poll.state.lock().followers.remove(id);
             poll.wake.notify_one();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retries_stay_close_during_a_short_outage() {
+        for (case, failures, outage, want) in [
+            ("just begun", 1, Some(0), 1),
+            ("doubling", 4, Some(7), 8),
+            ("a minute", 9, Some(60), 10),
+            ("ten minutes", 30, Some(600), 60),
+            ("a day", 400, Some(86_400), 300),
+            ("a wrong password", 8, None, 128),
+        ] {
+            let outage = outage.map(Duration::from_secs);
+            let pause = retry_after(Duration::from_secs(1), failures, outage);
+            assert_eq!(pause.as_secs(), want, "{case}");
         }
     }
 }

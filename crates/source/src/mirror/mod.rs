@@ -309,8 +309,8 @@ impl Mirror {
                 .into_iter()
                 .filter(|id| old.held.contains_key(id))
                 .collect();
-            // Without a store, the next look fetches what it needs.
-            self.store = self.store_of(&old, &kept).await.ok();
+            // With a full disk, what is here must go on answering.
+            self.store = Some(self.store_of(&old, &kept).await.unwrap_or(old));
         }
     }
 }
