@@ -133,7 +133,7 @@ pub fn serve(stream: impl Read + Write, handler: impl Fn(&Request) -> Response) 
     }
 }
 
-fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
+pub(crate) fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
     let first = read_line(stream)?;
     let mut words = first.split(' ').map(str::to_owned);
     let mut request = Request {
@@ -143,20 +143,25 @@ fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
         body: Vec::new(),
     };
     if request.header("Transfer-Encoding") == Some("chunked") {
-        loop {
-            let length = u64::from_str_radix(&read_line(stream)?, 16).map_err(io::Error::other)?;
-            stream.take(length).read_to_end(&mut request.body)?;
-            read_line(stream)?;
-            if length == 0 {
-                return Ok(request);
-            }
+        while let Some(chunk) = read_chunk(stream)? {
+            request.body.extend(chunk);
         }
+        return Ok(request);
     }
     let length = request.header("Content-Length").unwrap_or("0").parse();
     stream
         .take(length.map_err(io::Error::other)?)
         .read_to_end(&mut request.body)?;
     Ok(request)
+}
+
+/// `None` at the end of the body.
+pub(crate) fn read_chunk(stream: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let length = usize::from_str_radix(&read_line(stream)?, 16).map_err(io::Error::other)?;
+    let mut chunk = vec![0; length];
+    stream.read_exact(&mut chunk)?;
+    read_line(stream)?;
+    Ok((length > 0).then_some(chunk))
 }
 
 pub(crate) fn read_headers(stream: &mut impl BufRead) -> io::Result<Vec<(String, String)>> {
@@ -167,7 +172,7 @@ pub(crate) fn read_headers(stream: &mut impl BufRead) -> io::Result<Vec<(String,
     Ok(headers)
 }
 
-fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
+pub(crate) fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
     let mut line = String::new();
     match stream.read_line(&mut line)? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),

@@ -2,6 +2,7 @@
 //!
 //! Everything blocks, needs no async runtime, panics on failure and cleans up when dropped.
 
+mod api_proxy;
 mod certificates;
 mod chart_repository;
 mod daemon;
@@ -14,6 +15,7 @@ mod signer;
 mod sops;
 mod tiny_registry;
 
+pub use api_proxy::{ApiProxy, Disturbance, Fate};
 pub use certificates::Certificates;
 pub use chart_repository::{Chart, ChartRepository};
 pub use git_server::GitServer;

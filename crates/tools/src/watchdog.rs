@@ -63,6 +63,13 @@ impl Watchdog {
         self.publish()
     }
 
+    /// Sends SIGKILL to that group now, if it is watched.
+    pub fn kill(&self, group: u32) {
+        if self.groups.contains(&group) {
+            kill_group(group);
+        }
+    }
+
     /// Sends SIGKILL to every watched group now.
     pub fn kill_all(&self) {
         self.groups.iter().copied().for_each(kill_group);

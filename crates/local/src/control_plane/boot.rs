@@ -9,12 +9,12 @@ use kube::Client;
 use tokio::time::{Instant, sleep, timeout_at};
 use tools::Tool;
 
-use super::StartError;
 use super::commands::{Commands, audit_policy};
 use super::credentials::{Credentials, Identity, discard_unusable_certificate};
-use super::data_dir::{AUDIT_LOG, AUDIT_POLICY, CERT, KEY, MANAGER_KUBECONFIG};
+use super::data_dir::{AUDIT_LOG, AUDIT_POLICY, CERT, DataDir, KEY, MANAGER_KUBECONFIG};
 use super::ports::Ports;
 use super::servers::{Servers, log_tail};
+use super::{StartError, Stopped};
 
 const POLL: Duration = Duration::from_millis(25);
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
@@ -26,11 +26,7 @@ pub(super) async fn boot(
     ports: Ports,
 ) -> Result<(), StartError> {
     let dir = commands.dir;
-    let boot = Boot {
-        servers,
-        commands,
-        deadline: Instant::now() + commands.options.start_deadline,
-    };
+    let boot = Boot::new(servers, dir, commands.options.start_deadline);
     discard_unusable_certificate(dir)?;
     dir.remove(AUDIT_LOG)?;
     if commands.options.audit {
@@ -84,26 +80,52 @@ pub(super) async fn boot(
     .await
 }
 
+pub(super) async fn restart_api_server(
+    servers: &Servers,
+    dir: &DataDir,
+    client: &Client,
+    patience: Duration,
+) -> Result<(), StartError> {
+    let command = servers.take_down(Tool::KubeApiserver);
+    let command = command.ok_or(Stopped::OnRequest)?;
+    let ready = async {
+        until_found(client, "/readyz").await;
+        Ok(())
+    };
+    let boot = Boot::new(servers, dir, patience);
+    boot.start(Tool::KubeApiserver, command, ready).await
+}
+
 struct Boot<'a> {
     servers: &'a Servers,
-    commands: &'a Commands<'a>,
+    dir: &'a DataDir,
+    patience: Duration,
     deadline: Instant,
 }
 
-impl Boot<'_> {
+impl<'a> Boot<'a> {
+    fn new(servers: &'a Servers, dir: &'a DataDir, patience: Duration) -> Self {
+        Self {
+            servers,
+            dir,
+            patience,
+            deadline: Instant::now() + patience,
+        }
+    }
+
     async fn start<T>(
         &self,
         server: Tool,
         command: Command,
         ready: impl Future<Output = Result<T, StartError>>,
     ) -> Result<T, StartError> {
-        let log = self.commands.dir.log(server);
+        let log = self.dir.log(server);
         self.servers.spawn(server, command, log.clone())?;
         tokio::select! {
             stopped = self.servers.stopped() => Err(stopped.into()),
             outcome = timeout_at(self.deadline, ready) => outcome.map_err(|_| StartError::NotReady {
                 server,
-                deadline: self.commands.options.start_deadline,
+                deadline: self.patience,
                 log_tail: log_tail(&log),
                 log,
             })?,

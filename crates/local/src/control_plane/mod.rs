@@ -68,6 +68,7 @@ pub struct ControlPlane {
     port: u16,
     admin: Config,
     node: Config,
+    start_deadline: Duration,
 }
 
 impl ControlPlane {
@@ -112,6 +113,7 @@ impl ControlPlane {
             dir,
             credentials,
             port,
+            start_deadline: options.start_deadline,
         })
     }
 
@@ -121,8 +123,11 @@ impl ControlPlane {
     }
 
     /// A new client with an administrator's rights. Call it on the runtime that will use it.
+    /// It retries nothing, since the engine decides that for itself.
     pub fn client(&self) -> Client {
-        client_from(&self.admin)
+        let mut config = self.admin.clone();
+        config.default_retry = false;
+        client_from(&config)
     }
 
     /// Like [`Self::client`], but left out of the audit log. It is meant for [`crate::node::run`].
@@ -147,6 +152,13 @@ impl ControlPlane {
     /// A watch has two lines, with one `auditID`. The cluster's own components have none.
     pub fn audit_log_path(&self) -> PathBuf {
         self.dir.path(data_dir::AUDIT_LOG)
+    }
+
+    /// Kills the API server, starts it on the same port, and returns once it is ready.
+    /// The data and the audit log go on, and so do the other servers.
+    pub async fn restart_api_server(&self) -> Result<(), StartError> {
+        let client = self.node_client();
+        boot::restart_api_server(&self.servers, &self.dir, &client, self.start_deadline).await
     }
 
     /// Resolves when a server dies, or the control plane is stopped or dropped.

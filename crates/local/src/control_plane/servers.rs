@@ -9,6 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
@@ -22,17 +23,26 @@ const TAIL_BYTES: u64 = 8 << 10;
 
 pub(super) struct Servers {
     watchdog: Arc<Mutex<Watchdog>>,
-    /// One thread for each server, blocked until it ends.
-    waiters: Mutex<Vec<JoinHandle<()>>>,
+    running: Mutex<Vec<Running>>,
     /// The first reason wins, so deaths that we cause are not reported.
     stopped: watch::Sender<Option<Stopped>>,
+}
+
+struct Running {
+    server: Tool,
+    command: Command,
+    process: u32,
+    /// Its death is our doing, and the others go on.
+    is_restarting: Arc<AtomicBool>,
+    /// Blocked until the server ends.
+    waiter: JoinHandle<()>,
 }
 
 impl Servers {
     pub(super) fn new(watchdog: Watchdog) -> Self {
         Self {
             watchdog: Arc::new(Mutex::new(watchdog)),
-            waiters: Mutex::default(),
+            running: Mutex::default(),
             stopped: watch::Sender::new(None),
         }
     }
@@ -47,11 +57,16 @@ impl Servers {
         let spawned = self.watchdog.lock().spawn(&mut command);
         let mut child = spawned.map_err(|cause| StartError::Spawn { server, cause })?;
         let (watchdog, stopped) = (self.watchdog.clone(), self.stopped.clone());
-        self.waiters.lock().push(std::thread::spawn(move || {
+        let (process, is_restarting) = (child.id(), Arc::new(AtomicBool::new(false)));
+        let is_expected = is_restarting.clone();
+        let waiter = std::thread::spawn(move || {
             let cause = child
                 .wait()
                 .map_or_else(|error| error.to_string(), |status| status.to_string());
             watchdog.lock().forget(child.id());
+            if is_expected.load(Ordering::SeqCst) {
+                return;
+            }
             let death = Death {
                 server,
                 cause,
@@ -59,8 +74,26 @@ impl Servers {
                 log,
             };
             announce(&stopped, Stopped::Died(death));
-        }));
+        });
+        self.running.lock().push(Running {
+            server,
+            command,
+            process,
+            is_restarting,
+            waiter,
+        });
         Ok(())
+    }
+
+    /// Kills one server, and returns the command that starts it again.
+    pub(super) fn take_down(&self, server: Tool) -> Option<Command> {
+        let mut all = self.running.lock();
+        let position = all.iter().position(|it| it.server == server)?;
+        let running = all.remove(position);
+        running.is_restarting.store(true, Ordering::SeqCst);
+        self.watchdog.lock().kill(running.process);
+        let _ = running.waiter.join();
+        Some(running.command)
     }
 
     pub(super) fn stopped(&self) -> impl Future<Output = Stopped> + Send + use<> {
@@ -89,8 +122,8 @@ impl Servers {
     fn kill(&self) {
         announce(&self.stopped, Stopped::OnRequest);
         self.watchdog.lock().kill_all();
-        for waiter in self.waiters.lock().drain(..) {
-            let _ = waiter.join();
+        for running in self.running.lock().drain(..) {
+            let _ = running.waiter.join();
         }
     }
 }
