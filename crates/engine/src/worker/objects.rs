@@ -284,6 +284,18 @@ async fn learn(tracked: &Tracked, api: &Api) -> Result<(), String> {
         .map_err(|error| format!("cannot read {}: {error}", tracked.id()))
 }
 
+/// The id as the server has it. `None` if it needs a namespace, and there is none to give it.
+pub fn in_scope(id: &ObjectId, namespaced: bool, default: Option<&Arc<str>>) -> Option<ObjectId> {
+    Some(match (namespaced, id.namespace.is_empty()) {
+        (false, _) => without_namespace(id),
+        (true, false) => id.clone(),
+        (true, true) => ObjectId {
+            namespace: default?.clone(),
+            ..id.clone()
+        },
+    })
+}
+
 pub fn without_namespace(id: &ObjectId) -> ObjectId {
     ObjectId {
         namespace: "".into(),

@@ -10,7 +10,7 @@ use crate::helm::revision::{Entry, Revision};
 use crate::helm::storage::{self, Fingerprint, Secret};
 use crate::helm::{DriftMode, Release, ReleaseName};
 use crate::report::{Inventory, Outcome, Phase};
-use crate::worker::objects::without_namespace;
+use crate::worker::objects::{in_scope, without_namespace};
 use crate::worker::pass::{Flow, Pass};
 
 pub struct Observed {
@@ -195,18 +195,16 @@ impl Pass<'_> {
                 .await;
             let resource = resource
                 .map_err(|error| format!("cannot look up the kind of {}: {error}", entry.id));
-            let id = match self.or_retry(Phase::Apply, resource)? {
-                Some(resource) if !resource.namespaced => without_namespace(&entry.id),
-                _ if entry.id.namespace.is_empty() => ObjectId {
-                    namespace: namespace.clone(),
-                    ..entry.id.clone()
-                },
-                _ => entry.id.clone(),
-            };
-            placed.push(Entry {
+            let resource = self.or_retry(Phase::Apply, resource)?;
+            let id = in_scope(
+                &entry.id,
+                resource.is_none_or(|it| it.namespaced),
+                Some(namespace),
+            );
+            placed.extend(id.map(|id| Entry {
                 id,
                 ..entry.clone()
-            });
+            }));
         }
         Continue(placed)
     }

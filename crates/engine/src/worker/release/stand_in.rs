@@ -12,12 +12,11 @@ use tokio::time::Instant;
 use super::Releasing;
 use super::run::Run;
 use crate::desired;
-use crate::health::Health;
 use crate::helm::job::Ending;
 use crate::helm::revision::Entry;
 use crate::helm::{DriftMode, Procedure, storage, writes};
 use crate::report::Phase;
-use crate::worker::await_health::describe;
+use crate::worker::await_health::{describe, is_failed};
 use crate::worker::pass::{Flow, Pass};
 
 pub enum Progress {
@@ -38,9 +37,7 @@ impl Pass<'_> {
         let ids = entries.iter().map(|entry| &entry.id);
         let unhealthy = self
             .unhealthy(ids.filter(|id| procedure.waits_for_jobs || !id.kind.is("batch", "Job")));
-        let has_failed = unhealthy
-            .iter()
-            .any(|(_, health)| matches!(health, Health::Failed(_)));
+        let has_failed = unhealthy.iter().any(is_failed);
         let objects = describe(&unhealthy);
         Continue(match procedure.timeout.checked_sub(since.elapsed()) {
             _ if unhealthy.is_empty() => Progress::Healthy,

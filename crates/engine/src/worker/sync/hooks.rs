@@ -17,6 +17,7 @@ use crate::plan::{Action, ActionKind, Decision, Plan};
 use crate::report::{Phase, Topic};
 use crate::sync::{HookPhase, HookRun, Progress, Role};
 use crate::worker::apply::Shortfall;
+use crate::worker::objects::in_scope;
 use crate::worker::pass::{Flow, Pass};
 use crate::worker::rendering::Render;
 
@@ -230,14 +231,12 @@ impl Pass<'_> {
             }
             Err(error) => return Err(Hindrance::Passing(error.to_string())),
         };
-        id.namespace = match (resource.namespaced, &self.unit.default_namespace) {
-            (false, _) => "".into(),
-            (true, _) if !id.namespace.is_empty() => id.namespace.clone(),
-            (true, Some(namespace)) => namespace.clone(),
-            (true, None) => {
-                return Err(Hindrance::Lasting(format!("{id}: namespace not specified")));
-            }
-        };
+        let scoped = in_scope(
+            id,
+            resource.namespaced,
+            self.unit.default_namespace.as_ref(),
+        );
+        *id = scoped.ok_or_else(|| Hindrance::Lasting(format!("{id}: namespace not specified")))?;
         match self.unit.treatment().and_then(|it| it.forbids(id)) {
             Some(reason) => Err(Hindrance::Lasting(reason)),
             None => Ok(resource),
