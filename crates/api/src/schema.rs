@@ -1,8 +1,8 @@
 //! Finishes a derived CRD so that the server treats objects as it does under the peer's own CRD.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinitionVersion, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
-    JSONSchemaPropsOrBool,
+    CustomResourceColumnDefinition, CustomResourceDefinitionVersion, JSON, JSONSchemaProps,
+    JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::json;
@@ -24,6 +24,40 @@ pub fn map_of_anything(generator: &mut SchemaGenerator) -> Schema {
 
 pub fn list_of_anything(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": anything(generator)})
+}
+
+/// A printer column's name, type and JSON path.
+pub type Column = [&'static str; 3];
+
+pub const AGE: Column = ["Age", "date", ".metadata.creationTimestamp"];
+pub const READY: Column = [
+    "Ready",
+    "string",
+    r#".status.conditions[?(@.type=="Ready")].status"#,
+];
+pub const STATUS: Column = [
+    "Status",
+    "string",
+    r#".status.conditions[?(@.type=="Ready")].message"#,
+];
+pub const AGE_FIRST: [Column; 3] = [AGE, READY, STATUS];
+pub const AGE_LAST: [Column; 3] = [READY, STATUS, AGE];
+
+/// Adds columns after the kind's own.
+pub fn with_columns(
+    mut crd: CustomResourceDefinition,
+    columns: &[Column],
+) -> CustomResourceDefinition {
+    let define = |[name, type_, path]: &Column| CustomResourceColumnDefinition {
+        name: (*name).into(),
+        type_: (*type_).into(),
+        json_path: (*path).into(),
+        ..Default::default()
+    };
+    let own = &mut crd.spec.versions[0].additional_printer_columns;
+    own.get_or_insert_default()
+        .extend(columns.iter().map(define));
+    crd
 }
 
 /// Adjusts the one derived version, and serves each of `old_versions` with the same schema.

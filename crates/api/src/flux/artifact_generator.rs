@@ -28,22 +28,7 @@ const AT_ALIAS_AND_PATH: &str = "^@[a-z0-9]([a-z0-9_-]*[a-z0-9])?/.*$";
     status = "ArtifactGeneratorStatus",
     derive = "Default",
     derive = "PartialEq",
-    attr = "cfg_attr(true, serde(default))",
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    )
+    attr = "cfg_attr(true, serde(default))"
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ArtifactGeneratorSpec {
@@ -157,5 +142,10 @@ pub struct GeneratedReference {
 
 pub(super) fn artifact_generator_crd() -> CustomResourceDefinition {
     let description = "Copies files from sources into ExternalArtifacts.";
-    schema::finish(ArtifactGenerator::crd(), description, &[], "")
+    schema::finish(
+        schema::with_columns(ArtifactGenerator::crd(), &schema::AGE_FIRST),
+        description,
+        &[],
+        "",
+    )
 }

@@ -24,23 +24,7 @@ use crate::{Condition, CustomResourceDefinition, is_default, schema};
     status = "ExternalArtifactStatus",
     derive = "Default",
     derive = "PartialEq",
-    attr = "cfg_attr(true, serde(default))",
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    ),
-    printcolumn(name = "Source", type_ = "string", json_path = ".spec.sourceRef.name")
+    attr = "cfg_attr(true, serde(default))"
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ExternalArtifactSpec {
@@ -77,7 +61,20 @@ pub fn generator_of(artifact: &Value) -> Option<ObjectId> {
 
 pub(super) fn external_artifact_crd() -> CustomResourceDefinition {
     let description = "Files that a generator or another controller has produced.";
-    let mut crd = schema::finish(ExternalArtifact::crd(), description, &[], "");
+    let mut crd = schema::finish(
+        schema::with_columns(
+            ExternalArtifact::crd(),
+            &[
+                schema::AGE,
+                schema::READY,
+                schema::STATUS,
+                ["Source", "string", ".spec.sourceRef.name"],
+            ],
+        ),
+        description,
+        &[],
+        "",
+    );
     // Producers write no observedGeneration, so a default would stay for ever.
     schema::field(&mut crd.spec.versions[0], &["status"]).default = None;
     crd

@@ -38,21 +38,6 @@ use crate::{Condition, CustomResourceDefinition, Duration, is_default, schema};
         name = "Source Name",
         type_ = "string",
         json_path = ".spec.sourceRef.name"
-    ),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
     )
 )]
 #[serde(rename_all = "camelCase")]
@@ -148,7 +133,7 @@ pub struct HelmChartStatus {
 
 pub(super) fn helm_chart_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
-        HelmChart::crd(),
+        schema::with_columns(HelmChart::crd(), &schema::AGE_FIRST),
         "One Helm chart of a source, ready to be installed.",
         &OLD_VERSIONS,
         ", move valuesFile to valuesFiles, and leave out accessFrom",

@@ -25,22 +25,7 @@ use crate::{Condition, CustomResourceDefinition, Duration, is_default, schema};
     derive = "Default",
     derive = "PartialEq",
     attr = "cfg_attr(true, serde(default))",
-    printcolumn(name = "URL", type_ = "string", json_path = ".spec.url"),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    )
+    printcolumn(name = "URL", type_ = "string", json_path = ".spec.url")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct HelmRepositorySpec {
@@ -119,7 +104,7 @@ pub struct HelmRepositoryStatus {
 
 pub(super) fn helm_repository_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
-        HelmRepository::crd(),
+        schema::with_columns(HelmRepository::crd(), &schema::AGE_FIRST),
         "A repository of Helm charts: an index over HTTP, or a path in a registry.",
         &OLD_VERSIONS,
         ", with the same fields",

@@ -28,22 +28,7 @@ use crate::{Duration, is_default};
     status = "KustomizationStatus",
     derive = "Default",
     derive = "PartialEq",
-    attr = "cfg_attr(true, serde(default))",
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    )
+    attr = "cfg_attr(true, serde(default))"
 )]
 #[serde(rename_all = "camelCase")]
 pub struct KustomizationSpec {

@@ -76,7 +76,7 @@ fn loosen_v1beta1<'a>(
 
 fn git_repository_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
-        GitRepository::crd(),
+        schema::with_columns(GitRepository::crd(), &schema::AGE_FIRST),
         "A Git repository and the revision of it to follow.",
         &OLD_VERSIONS,
         ", and leave out gitImplementation and accessFrom",
@@ -89,7 +89,7 @@ fn git_repository_crd() -> CustomResourceDefinition {
 fn oci_repository_crd() -> CustomResourceDefinition {
     let description = "An artifact in an OCI registry and the version of it to follow.";
     schema::finish(
-        OciRepository::crd(),
+        schema::with_columns(OciRepository::crd(), &schema::AGE_LAST),
         description,
         &["v1beta2"],
         ", with the same fields",
@@ -98,7 +98,7 @@ fn oci_repository_crd() -> CustomResourceDefinition {
 
 fn bucket_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
-        Bucket::crd(),
+        schema::with_columns(Bucket::crd(), &schema::AGE_FIRST),
         "The objects of an S3 bucket, as a directory of files.",
         &OLD_VERSIONS,
         ", and leave out accessFrom",
@@ -109,7 +109,7 @@ fn bucket_crd() -> CustomResourceDefinition {
 
 fn kustomization_crd() -> CustomResourceDefinition {
     let mut crd = schema::finish(
-        Kustomization::crd(),
+        schema::with_columns(Kustomization::crd(), &schema::AGE_FIRST),
         "A directory of a source, built with Kustomize and kept applied to a cluster.",
         &OLD_VERSIONS,
         ", move patchesStrategicMerge and patchesJson6902 to patches, and leave out validation",
@@ -123,7 +123,7 @@ fn kustomization_crd() -> CustomResourceDefinition {
 
 fn helm_release_crd() -> CustomResourceDefinition {
     schema::finish(
-        HelmRelease::crd(),
+        schema::with_columns(HelmRelease::crd(), &schema::AGE_FIRST),
         "A Helm chart, kept installed with its values.",
         &["v2beta2", "v2beta1"],
         ", move valuesFile to valuesFiles, and patchesStrategicMerge and patchesJson6902 to patches",

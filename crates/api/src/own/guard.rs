@@ -12,22 +12,7 @@ use crate::{Condition, Duration, is_default};
     version = "v1alpha1",
     kind = "Guard",
     doc = "Rules that add to hawser's default guard, or lift it.",
-    status = "GuardStatus",
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    ),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    )
+    status = "GuardStatus"
 )]
 pub struct GuardSpec {
     /// Their order does not matter: deny wins over hold, and hold over allow.

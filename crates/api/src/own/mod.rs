@@ -9,7 +9,7 @@ pub mod plan;
 
 use kube::CustomResourceExt;
 
-use crate::CustomResourceDefinition;
+use crate::{CustomResourceDefinition, schema};
 
 pub const GROUP: &str = "hawser.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -18,7 +18,7 @@ pub const VERSION: &str = "v1alpha1";
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         approval::Approval::crd(),
-        guard::Guard::crd(),
+        schema::with_columns(guard::Guard::crd(), &schema::AGE_LAST),
         history::crd(),
         plan::Plan::crd(),
         plan::PlanPage::crd(),

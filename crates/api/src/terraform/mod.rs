@@ -48,7 +48,7 @@ pub fn provider_terraform_crds() -> Vec<CustomResourceDefinition> {
 
 pub fn tofu_controller_crds() -> Vec<CustomResourceDefinition> {
     vec![schema::finish(
-        Terraform::crd(),
+        schema::with_columns(Terraform::crd(), &schema::AGE_LAST),
         "A Terraform module of a source, planned and applied.",
         &["v1alpha1"],
         ", with the same fields",

@@ -22,22 +22,7 @@ use crate::{Duration, is_default};
     status = "TerraformStatus",
     derive = "Default",
     derive = "PartialEq",
-    attr = "cfg_attr(true, serde(default))",
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
-    ),
-    printcolumn(
-        name = "Status",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-    ),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    )
+    attr = "cfg_attr(true, serde(default))"
 )]
 #[serde(rename_all = "camelCase")]
 pub struct TerraformSpec {
