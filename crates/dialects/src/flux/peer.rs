@@ -34,7 +34,7 @@ pub fn screen(object: &mut Value) -> Option<Screened> {
     } else {
         id.kind.is("apps", "Deployment") && runs_replaced_controller(object)
     };
-    is_ours.then(|| Screened::Skip("not applied, because hawser takes its place".to_owned()))
+    is_ours.then(|| Screened::Replaced("not applied, because hawser takes its place".to_owned()))
 }
 
 /// By image, so that shards and renamed copies count, and an unrelated namesake does not.

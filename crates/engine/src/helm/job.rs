@@ -19,7 +19,7 @@ use super::arguments::{CHART_FILE, Command, Mode, PLUGIN};
 use super::gateway::{Clearance, Gateway, POST_RENDER_PATH};
 use super::{Definitions, Release, Runner, definitions};
 use crate::cluster::Api;
-use crate::desired::Screened;
+use crate::desired::screenings;
 use crate::engine::Shared;
 use crate::unit::Unit;
 
@@ -266,13 +266,8 @@ impl Work {
                 .unwrap_or(json!({}));
             let labels = self.order.unit.owner_labels.iter().cloned().collect();
             render::helm::set_all(&mut crd["metadata"], "labels", &labels);
-            let mut screened = self
-                .shared
-                .options
-                .screens
-                .iter()
-                .filter_map(|screen| screen(crd));
-            !screened.any(|screened| matches!(screened, Screened::Skip(_)))
+            let screens = &self.shared.options.screens;
+            !screenings(crd, &self.order.unit, screens).any(|(_, keeps_out)| keeps_out)
         });
         self.definitions = crds.iter().filter_map(ObjectId::of).collect();
         let policy = self
