@@ -14,7 +14,7 @@ use render::{Inputs, ReadSet, Recipe};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::objects::{Objects, without_namespace};
+use super::objects::{Objects, in_scope};
 use super::pacing::{Backoff, Pace};
 use crate::configs::ConfigWatches;
 use crate::desired::{self, Desired, Hook, Prepared};
@@ -293,19 +293,11 @@ impl Render {
             }
             let reason = match &answers[&key] {
                 Ok(Some(resource)) => {
-                    let id = match (resource.namespaced, &unit.default_namespace) {
-                        (false, _) => without_namespace(&object.id),
-                        (true, _) if !object.id.namespace.is_empty() => object.id.clone(),
-                        (true, Some(namespace)) => ObjectId {
-                            namespace: namespace.clone(),
-                            ..object.id.clone()
-                        },
-                        (true, None) => {
-                            let advice = "set metadata.namespace, or a target namespace";
-                            self.fault =
-                                Some(format!("{object}: namespace not specified; {advice}"));
-                            continue;
-                        }
+                    let default = unit.default_namespace.as_ref();
+                    let Some(id) = in_scope(&object.id, resource.namespaced, default) else {
+                        let advice = "set metadata.namespace, or a target namespace";
+                        self.fault = Some(format!("{object}: namespace not specified; {advice}"));
+                        continue;
                     };
                     object.settle_id(id, unit);
                     match unit.treatment().and_then(|it| it.forbids(&object.id)) {
