@@ -36,7 +36,7 @@ impl Credentials {
         let first = key.credentials.first().copied().unwrap_or_default();
         let settings = || match load_json(first, "", Scalars::Kubectl).as_deref() {
             Ok([only]) if only.value.is_object() => Ok(only.value.clone()),
-            _ => Err("is not a YAML or JSON object".to_owned()),
+            _ => Err("is not a YAML or JSON object in UTF-8".to_owned()),
         };
         let read = match key.kind {
             KeyKind::Pgp => key.credentials.iter().try_for_each(|file| made.pgp(file)),
@@ -60,7 +60,8 @@ impl Credentials {
 
     /// A key ring is the keys end to end, without their armour.
     fn pgp(&mut self, file: &[u8]) -> Result<(), String> {
-        let text = String::from_utf8_lossy(file);
+        // Without its mark, UTF-16 reads as text with a NUL after each letter.
+        let text = manifest::text::lossy(file).replace('\0', "");
         let mut blocks = text.split("-----BEGIN PGP ").skip(1).peekable();
         if blocks.peek().is_none() {
             self.input.extend(file);
@@ -78,7 +79,8 @@ impl Credentials {
     }
 
     fn vault(&mut self, token: &[u8]) -> Result<(), String> {
-        let token = str::from_utf8(token).unwrap_or_default().trim();
+        let token = manifest::yaml::decode(token).map_err(|_| "is not UTF-8 text")?;
+        let token = token.trim();
         if token.is_empty() {
             return Err("holds no token".to_owned());
         }

@@ -64,9 +64,14 @@ impl Git {
             true => as_a_shell_does,
             false => as_git_does,
         };
+        let mut tally = manifest::size::Tally::default();
         for file in chosen(&listing.files, &self.files, compile)? {
             let (directory, name) = file.rsplit_once('/').unwrap_or((".", file));
-            let objects = match listing.read(file)? {
+            let value = listing.read(file)?;
+            tally
+                .add(&value)
+                .map_err(|error| format!("{file}: {error}"))?;
+            let objects = match value {
                 Value::Null => vec![Params::new()],
                 Value::Object(fields) => vec![fields],
                 other => objects(other).map_err(|why| format!("{file}: {why}"))?,
