@@ -73,7 +73,7 @@ mod tests {
                 key(n),
                 Arc::new(Documents {
                     nodes: Vec::new(),
-                    bytes: 1 << 20,
+                    bytes: 3 << 20,
                 }),
             );
             assert!(cache.get(key(0)).is_some());

@@ -1,6 +1,7 @@
 //! Tests that run the real binary.
 
 mod cli;
+mod encodings;
 mod kustomize;
 mod kustomize_cases;
 mod stories;

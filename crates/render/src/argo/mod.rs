@@ -6,8 +6,10 @@ mod helm;
 mod jsonnet;
 mod kustomization;
 mod objects;
+mod options;
 mod programs;
 mod site;
+mod variables;
 
 use std::sync::Arc;
 
@@ -19,8 +21,8 @@ use kustomize::ParseCache;
 use manifest::size::Tally;
 use manifest::{Diagnostic, Object};
 pub use objects::repetition;
+pub use options::check_source;
 pub use programs::{Failure, JSONNET_COMMAND, JSONNET_MEMORY, JSONNET_OUT_OF_MEMORY, Programs};
-pub use site::check_source;
 use site::{Site, Tool};
 
 use crate::read_set::Recorder;

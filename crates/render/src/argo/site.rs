@@ -1,9 +1,8 @@
 //! One source as its tool sees it: its files, its options with their overrides, and its variables.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use api::argo::{Directory, Helm, Kustomize, Source};
+use api::argo::Source;
 use manifest::tree::{self, Entry, below};
 use manifest::yaml::load_json_leniently;
 use manifest::{Diagnostic, Digest, Location, Tree};
@@ -11,6 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Application;
+use super::options::{check_tools, without_empty_options};
+use super::variables::expand;
 use crate::read_set::Recorder;
 use crate::scan::has_kustomization;
 
@@ -232,28 +233,6 @@ impl<'a> Site<'a> {
     }
 }
 
-/// By the rules of Go's `os.Expand`.
-fn expand(text: &str, variable: impl Fn(&str) -> String) -> String {
-    let (mut out, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        out.push_str(before);
-        let is_special = |next: char| next.is_ascii_digit() || "*#$@!?-".contains(next);
-        let is_letter = |next: char| next.is_ascii_alphanumeric() || next == '_';
-        let name;
-        (name, rest) = match after.strip_prefix('{') {
-            Some(braced) => braced.split_once('}').unwrap_or(("", braced)),
-            None if after.starts_with(is_special) => after.split_at(1),
-            None if !after.starts_with(is_letter) => ("$", after),
-            None => after.split_at(after.find(|next| !is_letter(next)).unwrap_or(after.len())),
-        };
-        match name {
-            "$" => out.push('$'),
-            name => out.push_str(&variable(name)),
-        }
-    }
-    out + rest
-}
-
 /// RFC 7386.
 fn merge_patch(target: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else {
@@ -266,97 +245,6 @@ fn merge_patch(target: &mut Value, patch: &Value) {
         match (change, target.as_object_mut()) {
             (Value::Null, Some(fields)) => drop(fields.shift_remove(key)),
             _ => merge_patch(&mut target[key], change),
-        }
-    }
-}
-
-/// Options that say nothing do not choose a tool.
-fn without_empty_options(mut source: Source) -> Source {
-    source.helm.take_if(|helm| *helm == Helm::default());
-    source.directory.take_if(|it| *it == Directory::default());
-    source.plugin.take_if(|it| *it == Default::default());
-    source.kustomize.take_if(|kustomize| {
-        let switches = Kustomize {
-            force_common_labels: kustomize.force_common_labels,
-            label_without_selector: kustomize.label_without_selector,
-            label_include_templates: kustomize.label_include_templates,
-            force_common_annotations: kustomize.force_common_annotations,
-            common_annotations_envsubst: kustomize.common_annotations_envsubst,
-            ..Kustomize::default()
-        };
-        *kustomize == switches
-    });
-    source
-}
-
-/// Refuses options that we lack or that exclude each other. `field` is where the source is.
-pub fn check_source(source: &Source, field: &str) -> Result<(), String> {
-    let none = BTreeMap::new();
-    for (within, unknown) in [
-        ("", Some(&source.unknown)),
-        ("helm.", source.helm.as_ref().map(|it| &it.unknown)),
-        (
-            "kustomize.",
-            source.kustomize.as_ref().map(|it| &it.unknown),
-        ),
-        (
-            "directory.",
-            source.directory.as_ref().map(|it| &it.unknown),
-        ),
-    ] {
-        if let Some(name) = unknown.unwrap_or(&none).keys().next() {
-            return Err(lacking(
-                &format!("{field}.{within}{name}"),
-                "remove it to go on",
-            ));
-        }
-    }
-    // An empty one asks for a plugin to be discovered.
-    let mut checked = without_empty_options(source.clone());
-    checked.plugin.clone_from(&source.plugin);
-    check_tools(&checked, &format!("{field}."))
-}
-
-fn check_tools(source: &Source, within: &str) -> Result<(), String> {
-    if source.plugin.is_some() {
-        let advice = "config management plugins are not run, so commit what the plugin renders";
-        return Err(lacking(&format!("{within}plugin"), advice));
-    }
-    if (source.kustomize.as_ref()).is_some_and(|it| !it.version.is_empty()) {
-        let advice = "remove it to build as kustomize 5.8.1 does";
-        return Err(lacking(&format!("{within}kustomize.version"), advice));
-    }
-    let tools = [
-        source.kustomize.as_ref().map(|_| "kustomize"),
-        source.helm.as_ref().map(|_| "helm"),
-        source.directory.as_ref().map(|_| "directory"),
-    ];
-    match tools.into_iter().flatten().collect::<Vec<_>>()[..] {
-        [first, second, ..] => Err(format!(
-            "multiple application sources defined: {within}{first} and {within}{second}; keep one"
-        )),
-        _ => Ok(()),
-    }
-}
-
-fn lacking(field: &str, advice: &str) -> String {
-    format!("this version of hawser does not support {field}; {advice}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn variables_expand_as_in_go() {
-        for (text, want) in [
-            ("a$B-${C}d", "a<B>-<C>d"),
-            ("$$B $$$B", "$B $<B>"),
-            ("$2y$10", "<2>y<1>0"),
-            ("5$ $é $", "5$ $é $"),
-            ("${B", "<>B"),
-        ] {
-            assert_eq!(expand(text, |name| format!("<{name}>")), want);
         }
     }
 }

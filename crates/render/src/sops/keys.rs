@@ -253,6 +253,11 @@ fn open_age<'a>(
     armored: &str,
     identities: impl Iterator<Item = &'a dyn Identity>,
 ) -> Option<Vec<u8>> {
+    // The armor allows no blanks at the end of a line, and an editor may leave some.
+    let armored: String = armored
+        .lines()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .collect();
     let file = Decryptor::new_buffered(ArmoredReader::new(armored.as_bytes())).ok()?;
     let mut key = Vec::new();
     let mut content = file.decrypt(identities).ok()?.take(MAX_KEY_BYTES);

@@ -153,15 +153,19 @@ impl<'a> Substituter<'a> {
         if !has_secret && object.value["kind"] != "Secret" {
             message = format!("{message}: {}", error.message);
         }
-        let broken = list(
-            expansion
-                .uses
-                .iter()
-                .filter(|used| used.result.contains('\r')),
-        );
-        if !broken.is_empty() {
-            let hint = format!("{broken} holds a carriage return: store it without CRLF line ends");
-            return Err(Diagnostic::new(message).hint(hint));
+        for (stray, advice) in [
+            ('\0', "a NUL: store it as UTF-8"),
+            ('\r', "a carriage return: store it without CRLF line ends"),
+        ] {
+            let names = list(
+                expansion
+                    .uses
+                    .iter()
+                    .filter(|used| used.result.contains(stray)),
+            );
+            if !names.is_empty() {
+                return Err(Diagnostic::new(message).hint(format!("{names} holds {advice}")));
+            }
         }
         Err(Diagnostic::new(message).hint("a value is inserted with no quotes: if it holds ': ' or ' #', or starts with punctuation, make quotes part of the value",
         ))

@@ -19,7 +19,7 @@ pub fn load_dotenv(text: &str) -> Result<Document, Error> {
         } else if let Some((key, value)) = line.split_once('=') {
             let value = value.replace("\\n", "\n");
             match key.strip_prefix("sops_") {
-                Some(key) => block.set(key, value, number)?,
+                Some(key) => block.set(key, value.trim_end_matches([' ', '\t']).into(), number)?,
                 None => document.push(Entry::Value(key.to_owned(), Data::Text(value.into()))),
             }
         } else if !line.is_empty() {

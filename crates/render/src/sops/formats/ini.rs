@@ -64,10 +64,10 @@ fn read_pair<'a>(
     let (key, value) = (key.trim(), value.trim());
     if let Some(start) = value.strip_prefix("\"\"\"") {
         let mut value = start.to_owned();
-        while !value.ends_with("\"\"\"") {
+        while !value.trim_end().ends_with("\"\"\"") {
             value.extend(["\n", rest.next()?]);
         }
-        value.truncate(value.len() - 3);
+        value.truncate(value.trim_end().len() - 3);
         return Some((key, value));
     }
     let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
