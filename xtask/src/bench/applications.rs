@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::phases::{self, Figures, Until};
-use super::table::Unit;
-use super::workload::Dialect;
+use super::table::{Unit, cores};
+use super::workload::{Dialect, Shape};
 use crate::rig::{Argo, Contender};
 
 /// How many times as long as Kustomizations the Applications may take.
@@ -88,8 +88,9 @@ pub async fn run(
         Some(directory) => Some(Contender::Argo(Argo::find(directory, false).await?)),
         None => None,
     };
-    let measure =
-        |contender, dialect, until| phases::measure(contender, dialect, until, units, logs);
+    let measure = |contender, dialect, until| {
+        phases::measure(contender, Shape::of(dialect, units), until, logs)
+    };
     let kustomizations = measure(hawser, Dialect::Kustomizations, Until::Restart).await?;
     let applications = measure(hawser, Dialect::Applications, Until::Restart).await?;
     let argo = match &argo {
@@ -97,8 +98,7 @@ pub async fn run(
         None => None,
     };
 
-    let cores = std::thread::available_parallelism().map_or(0, usize::from);
-    println!("{units} units on {cores} cores.\n");
+    println!("{units} units on {} cores.\n", cores());
     println!(
         "| Phase | Argo CD | Applications | Kustomizations | Argo CD / Applications | Applications / Kustomizations |"
     );

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use testkit::GitServer;
 
 use super::observer::Observer;
-use super::workload::Workload;
+use super::workload::{Dialect, Shape, Workload};
 use crate::rig::{self, Contender, Requests, Write};
 
 const MANAGER: &str = "floor";
@@ -29,7 +29,8 @@ pub struct Floor {
 pub async fn measure(crds_of: &Contender, units: usize) -> Result<Floor> {
     let cluster = rig::cluster_for(crds_of).await?;
     let requests = Requests::new(cluster.client());
-    let fleet = Workload::new(&GitServer::start(), "fleet", units);
+    let shape = Shape::of(Dialect::Kustomizations, units);
+    let fleet = Workload::new(&GitServer::start(), "fleet", shape);
     fleet.create(&requests, false).await?;
     // The server has the same watches to feed as when a contender is measured.
     let _observer = Observer::start(&cluster.client(), fleet.units(), fleet.name);

@@ -162,7 +162,7 @@ pub async fn measure_floor(crds_of: &Contender, helm: &Helm, units: usize) -> Re
     })
 }
 
-async fn prepare(contender: &Contender) -> Result<(ControlPlane, Requests, Observer)> {
+pub async fn prepare(contender: &Contender) -> Result<(ControlPlane, Requests, Observer)> {
     let cluster = rig::cluster_for(contender).await?;
     let requests = Requests::new(cluster.client());
     let namespace =
@@ -173,12 +173,12 @@ async fn prepare(contender: &Contender) -> Result<(ControlPlane, Requests, Obser
     Ok((cluster, requests, observer))
 }
 
-fn version(major: u32) -> String {
+pub fn version(major: u32) -> String {
     format!("{major}.0.0")
 }
 
 /// Each version changes the Deployment's pod template.
-fn chart(major: u32) -> Chart {
+pub fn chart(major: u32) -> Chart {
     let objects = base("{{ .Release.Name }}-", Some("{{ .Values.unit }}"), major, 1);
     let add = |chart: Chart, object| {
         let path = format!("templates/{}", file_name(&object));
@@ -189,7 +189,7 @@ fn chart(major: u32) -> Chart {
         .fold(Chart::new("web", &version(major)), add)
 }
 
-fn source(charts: &ChartRepository) -> Value {
+pub fn source(charts: &ChartRepository) -> Value {
     json!({
         "apiVersion": "source.toolkit.fluxcd.io/v1",
         "kind": "HelmRepository",
@@ -198,7 +198,7 @@ fn source(charts: &ChartRepository) -> Value {
     })
 }
 
-fn release(unit: usize) -> Value {
+pub fn release(unit: usize) -> Value {
     let name = unit_name(unit);
     json!({
         "apiVersion": RELEASE_VERSION,

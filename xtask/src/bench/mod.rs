@@ -6,9 +6,12 @@ mod applications;
 mod audit;
 mod floor;
 mod helm;
+mod large;
 mod meter;
 mod observer;
 mod phases;
+mod scale;
+mod soak;
 mod table;
 mod usage;
 mod workload;
@@ -22,7 +25,7 @@ use tempfile::TempDir;
 use crate::rig::{self, Contender, Helm};
 use phases::Until;
 use table::Results;
-use workload::Dialect;
+use workload::{Dialect, Shape};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Workload {
@@ -32,6 +35,28 @@ enum Workload {
     Helm,
     /// The overlays as Argo CD Applications, and as Kustomizations beside them
     Applications,
+    /// The Kustomizations at two sizes, one a tenth of the other
+    Scale,
+    /// The same with Applications
+    ScaleApplications,
+    /// One Kustomization with all objects
+    LargeUnit,
+    /// A few Kustomizations in a repository of many files
+    LargeRepository,
+    /// Steady commits to Kustomizations, Applications and HelmReleases
+    Soak,
+}
+
+impl Workload {
+    fn usual_size(self) -> usize {
+        match self {
+            Self::Kustomize | Self::Helm | Self::Applications => 200,
+            Self::Scale | Self::ScaleApplications => 10_000,
+            Self::LargeUnit => 5_000,
+            Self::LargeRepository => 100_000,
+            Self::Soak => 30,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -40,9 +65,10 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "kustomize")]
     workload: Workload,
 
-    /// How many Kustomizations, HelmReleases or Applications
-    #[arg(long, default_value = "200", value_name = "N")]
-    units: std::num::NonZeroUsize,
+    /// How many units [200, or 10,000 for scale], objects of the large unit [5,000], files of the
+    /// large repository [100,000], or minutes of the soak [30]
+    #[arg(long, alias = "units", value_name = "N")]
+    size: Option<std::num::NonZeroUsize>,
 
     /// A directory with source-controller, kustomize-controller, helm-controller, and their CRDs in crds/
     #[arg(long, value_name = "DIR")]
@@ -75,13 +101,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         usage::is_measurable(),
         "the benchmark needs Linux's /proc, with its lists of children"
     );
-    let has_wrong_peer = match args.workload {
-        Workload::Applications => args.flux_bin.is_some(),
-        Workload::Kustomize | Workload::Helm => args.argo_bin.is_some(),
+    let (takes_flux, takes_argo) = match args.workload {
+        Workload::Kustomize | Workload::Helm => (true, false),
+        Workload::LargeUnit | Workload::LargeRepository => (true, false),
+        Workload::Applications => (false, true),
+        Workload::Scale | Workload::ScaleApplications | Workload::Soak => (false, false),
     };
     ensure!(
-        !has_wrong_peer,
-        "--argo-bin goes with `--workload applications`, and --flux-bin with the others"
+        takes_flux || args.flux_bin.is_none(),
+        "this workload is not compared with Flux"
+    );
+    ensure!(
+        takes_argo || args.argo_bin.is_none(),
+        "--argo-bin goes with `--workload applications`"
     );
     let flux = args.flux_bin.as_deref().map(Contender::flux).transpose()?;
     let hawser = match &args.flux_bin {
@@ -97,18 +129,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return rig::isolate(args.hawser.is_none().then_some(binary));
     }
     let scratch = TempDir::with_prefix("bench-")?;
-    let (units, logs) = (args.units.get(), args.logs.as_deref());
-    let logs = logs.unwrap_or(scratch.path());
-    match args.workload {
-        Workload::Kustomize => rig::block_on(kustomize(&hawser, flux.as_ref(), units, logs)),
-        Workload::Helm => rig::block_on(helm(&hawser, flux.as_ref(), units, logs, args.floor)),
-        Workload::Applications => rig::block_on(applications::run(
-            &hawser,
-            args.argo_bin.as_deref(),
-            units,
-            logs,
-        )),
-    }
+    let size = args.size.map_or(args.workload.usual_size(), usize::from);
+    let logs = args.logs.as_deref().unwrap_or(scratch.path());
+    let (hawser, flux, argo) = (&hawser, flux.as_ref(), args.argo_bin.as_deref());
+    rig::block_on(async {
+        match args.workload {
+            Workload::Kustomize => kustomize(hawser, flux, size, logs).await,
+            Workload::Helm => helm(hawser, flux, size, logs, args.floor).await,
+            Workload::Applications => applications::run(hawser, argo, size, logs).await,
+            Workload::Scale => scale::run(hawser, Dialect::Kustomizations, size, logs).await,
+            Workload::ScaleApplications => {
+                scale::run(hawser, Dialect::Applications, size, logs).await
+            }
+            Workload::LargeUnit => large::run(hawser, flux, large::unit(size), logs).await,
+            Workload::LargeRepository => {
+                large::run(hawser, flux, large::repository(size), logs).await
+            }
+            Workload::Soak => soak::run(hawser, size, logs).await,
+        }
+    })
 }
 
 async fn kustomize(
@@ -117,15 +156,8 @@ async fn kustomize(
     units: usize,
     logs: &Path,
 ) -> Result<ExitCode> {
-    let measure = |contender| {
-        phases::measure(
-            contender,
-            Dialect::Kustomizations,
-            Until::Chain,
-            units,
-            logs,
-        )
-    };
+    let shape = Shape::of(Dialect::Kustomizations, units);
+    let measure = |contender| phases::measure(contender, shape, Until::Chain, logs);
     let results = Results {
         rows: phases::ROWS,
         units,

@@ -14,32 +14,44 @@ use tokio::task::JoinSet;
 use super::workload::{BASE_MARK, IMAGE, unit_name};
 use crate::rig::Collection;
 
-const DEADLINE: Duration = Duration::from_secs(900);
+pub const DEADLINE: Duration = Duration::from_secs(1800);
 
 #[derive(Default)]
 pub struct Seen {
-    /// The revision at which each unit is ready, if it is.
-    ready_at: HashMap<String, Option<String>>,
-    pods: HashMap<String, Template>,
+    /// How the names of the workload's namespaces begin.
+    namespace: String,
+    /// The revision at which each unit is ready.
+    revisions: Census,
+    /// The version of the base that each Deployment has.
+    bases: Census,
+    images: HashMap<String, String>,
+}
+
+/// A value for each name. It counts as it goes, since it is asked after every event.
+#[derive(Default)]
+struct Census {
+    values: HashMap<String, Option<String>>,
+    counts: HashMap<Option<String>, usize>,
+}
+
+impl Census {
+    fn set(&mut self, name: String, value: Option<String>) {
+        *self.counts.entry(value.clone()).or_default() += 1;
+        if let Some(old) = self.values.insert(name, value) {
+            self.counts.entry(old).and_modify(|count| *count -= 1);
+        }
+    }
+
+    fn count(&self, value: impl ToString) -> usize {
+        let count = self.counts.get(&Some(value.to_string()));
+        count.copied().unwrap_or(0)
+    }
 }
 
 impl Seen {
-    pub fn ready_at(&self, revision: &str) -> usize {
-        let units = self.ready_at.values().flatten();
-        units.filter(|it| *it == revision).count()
-    }
-
-    pub fn has_tag(&self, unit: usize, tag: u32) -> bool {
-        let pod = self.pods.get(&format!("{}-web", unit_name(unit)));
-        let container = pod.and_then(|pod| pod.spec.containers.first());
-        container.is_some_and(|it| it.image == format!("{IMAGE}:{tag}"))
-    }
-
-    pub fn with_base(&self, version: u32) -> usize {
-        let version = version.to_string();
-        let marks = self.pods.values();
-        let marks = marks.filter_map(|pod| pod.metadata.annotations.get(BASE_MARK));
-        marks.filter(|mark| **mark == version).count()
+    pub fn has_tag(&self, overlay: usize, tag: u32) -> bool {
+        let image = self.images.get(&format!("{}-web", unit_name(overlay)));
+        image.is_some_and(|image| *image == format!("{IMAGE}:{tag}"))
     }
 }
 
@@ -50,8 +62,11 @@ pub struct Observer {
 
 impl Observer {
     pub fn start(client: &Client, units: Collection, namespace: &str) -> Self {
-        let (sender, seen) = watch::channel(Seen::default());
-        let deployments = Collection::new("apps/v1", "Deployment", Some(namespace));
+        let (sender, seen) = watch::channel(Seen {
+            namespace: namespace.to_owned(),
+            ..Seen::default()
+        });
+        let deployments = Collection::new("apps/v1", "Deployment", None);
         let mut watches = JoinSet::new();
         watches.spawn(follow(client.clone(), units, sender.clone(), note_unit));
         watches.spawn(follow(client.clone(), deployments, sender, note_deployment));
@@ -60,7 +75,19 @@ impl Observer {
 
     /// When all units are ready at the revision, and all Deployments have this version of the base.
     pub async fn delivered(&mut self, all: usize, revision: &str, base: u32) -> Result<Instant> {
-        let holds = |seen: &Seen| seen.ready_at(revision) == all && seen.with_base(base) == all;
+        self.delivered_by(all, all, revision, base).await
+    }
+
+    pub async fn delivered_by(
+        &mut self,
+        units: usize,
+        deployments: usize,
+        revision: &str,
+        base: u32,
+    ) -> Result<Instant> {
+        let holds = |seen: &Seen| {
+            seen.revisions.count(revision) == units && seen.bases.count(base) == deployments
+        };
         self.until(&format!("all units are ready at {revision}"), holds)
             .await
     }
@@ -122,11 +149,18 @@ fn note_unit(seen: &mut Seen, Unit { metadata, status }: Unit) {
     // Health is left out, as it is for the Kustomizations, which do not wait.
     let synced = status.sync.status == "Synced" && status.operation_state.phase == "Succeeded";
     let revision = revision.or(status.sync.revision.filter(|_| synced));
-    seen.ready_at.insert(metadata.name, revision);
+    seen.revisions.set(metadata.name, revision);
 }
 
 fn note_deployment(seen: &mut Seen, Deployment { metadata, spec }: Deployment) {
-    seen.pods.insert(metadata.name, spec.template);
+    if !metadata.namespace.starts_with(&seen.namespace) {
+        return;
+    }
+    let mut pod = spec.template;
+    let base = pod.metadata.annotations.remove(BASE_MARK);
+    seen.bases.set(metadata.name.clone(), base);
+    let image = pod.spec.containers.pop().map(|it| it.image);
+    seen.images.insert(metadata.name, image.unwrap_or_default());
 }
 
 // Only the fields that are needed, since the observer shares the cores with what it measures.
@@ -142,6 +176,7 @@ struct Event<'a> {
 #[serde(default)]
 struct Metadata {
     name: String,
+    namespace: String,
     annotations: BTreeMap<String, String>,
 }
 

@@ -1,7 +1,7 @@
 //! Takes one contender through the phases of the Kustomize workload, in either dialect.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,14 +10,17 @@ use testkit::GitServer;
 
 use super::floor::Floor;
 use super::meter::{Cost, Meter, USER};
-use super::observer::Observer;
+use super::observer::{DEADLINE, Observer};
 use super::table::{Measure, Row, Unit};
 use super::usage::PeakMemory;
-use super::workload::{Dialect, Workload};
-use crate::rig::{self, Contender, Launch, Requests, Write, argo};
+use super::workload::{Dialect, Shape, Workload};
+use crate::rig::{self, Collection, Contender, Launch, Requests, argo};
 
 const CHAIN_LENGTH: usize = 10;
 const REFRESHES_AT_ONCE: usize = 16;
+const COMMITS_IN_A_BURST: usize = 5;
+/// Long enough for the status writes of the commit before to be under way.
+const BURST_SPACING: Duration = Duration::from_millis(1500);
 
 /// The last phase to measure.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -25,6 +28,8 @@ pub enum Until {
     Base,
     Restart,
     Chain,
+    /// Has a burst of commits and a prune in every unit before the restart, and no chain.
+    Strain,
 }
 
 #[derive(Default)]
@@ -33,6 +38,9 @@ pub struct Figures {
     pub overlay_live_seconds: f64,
     pub overlay_reported: Cost,
     pub base: Cost,
+    /// The longest that a commit of the burst took to be live.
+    pub burst_live_seconds: f64,
+    pub prune: Cost,
     pub chain: Cost,
     pub restart: Cost,
     pub peak_mebibytes: f64,
@@ -51,16 +59,15 @@ struct Run {
 
 pub async fn measure(
     contender: &Contender,
-    dialect: Dialect,
+    shape: Shape,
     until: Until,
-    units: usize,
     logs: &Path,
 ) -> Result<Figures> {
     let cluster = rig::cluster_for(contender).await?;
     let (client, git) = (cluster.client(), GitServer::start());
     let requests = Requests::new(client.clone());
     let is_argo = matches!(contender, Contender::Argo(_));
-    if dialect == Dialect::Applications {
+    if shape.dialect == Dialect::Applications {
         // The Kustomizations' interval.
         let settings = [("timeout.reconciliation".to_owned(), "10m".to_owned())];
         argo::configure(&requests, &settings.into()).await?;
@@ -68,8 +75,7 @@ pub async fn measure(
     if is_argo {
         argo::stand_in_for_its_server(&requests).await?;
     }
-    let mut fleet = Workload::new(&git, "fleet", units);
-    fleet.dialect = dialect;
+    let fleet = Workload::new(&git, "fleet", shape);
     let revision = fleet.commit();
     fleet.create(&requests, false).await?;
     let mut run = Run {
@@ -111,11 +117,16 @@ pub async fn measure(
                 if until == Until::Chain {
                     run.chain().await?;
                 }
-                Ok(())
+                anyhow::Ok(())
             } else {
                 run.cold_start(started, &revision).await?;
                 run.change_one_overlay().await?;
-                run.change_base().await
+                run.change_base().await?;
+                if until == Until::Strain {
+                    run.burst().await?;
+                    run.prune().await?;
+                }
+                Ok(())
             }
         };
         tokio::select! {
@@ -128,27 +139,31 @@ pub async fn measure(
 }
 
 impl Run {
+    async fn delivered(&mut self, revision: &str, base: u32) -> Result<Instant> {
+        let Workload { units, shape, .. } = self.fleet;
+        (self.observer)
+            .delivered_by(units, shape.overlays, revision, base)
+            .await
+    }
+
     async fn cold_start(&mut self, started: Instant, revision: &str) -> Result<()> {
-        let done = self
-            .observer
-            .delivered(self.fleet.units, revision, 1)
-            .await?;
+        let done = self.delivered(revision, 1).await?;
         self.figures.cold_start = self.meter.cost("cold start", done - started).await?;
         Ok(())
     }
 
-    async fn change_one_overlay(&mut self) -> Result<()> {
-        let unit = self.fleet.units / 2;
-        self.fleet.set_tag(unit, 2);
+    /// Returns the revision, when it was announced, and the seconds until the change was live.
+    async fn retag(&mut self, overlay: usize, tag: u32) -> Result<(String, Instant, f64)> {
+        self.fleet.set_tag(overlay, tag);
         let (revision, started) = self.publish(&self.fleet).await?;
-        let live = self
-            .observer
-            .until("the overlay is live", |seen| seen.has_tag(unit, 2));
-        self.figures.overlay_live_seconds = (live.await? - started).as_secs_f64();
-        let done = self
-            .observer
-            .delivered(self.fleet.units, &revision, 1)
-            .await?;
+        let live = (self.observer).until("the overlay is live", |seen| seen.has_tag(overlay, tag));
+        Ok((revision, started, (live.await? - started).as_secs_f64()))
+    }
+
+    async fn change_one_overlay(&mut self) -> Result<()> {
+        let (revision, started, live) = self.retag(self.fleet.shape.overlays / 2, 2).await?;
+        self.figures.overlay_live_seconds = live;
+        let done = self.delivered(&revision, 1).await?;
         self.figures.overlay_reported = self.meter.cost("one overlay", done - started).await?;
         Ok(())
     }
@@ -156,17 +171,45 @@ impl Run {
     async fn change_base(&mut self) -> Result<()> {
         self.fleet.set_base(2);
         let (revision, started) = self.publish(&self.fleet).await?;
-        let done = self
-            .observer
-            .delivered(self.fleet.units, &revision, 2)
-            .await?;
+        let done = self.delivered(&revision, 2).await?;
         self.figures.base = self.meter.cost("base", done - started).await?;
+        Ok(())
+    }
+
+    /// Changes the overlay that sorts last, while the others still report the commit before.
+    async fn burst(&mut self) -> Result<()> {
+        let mut revision = String::new();
+        for tag in (3..).take(COMMITS_IN_A_BURST) {
+            let live;
+            (revision, _, live) = self.retag(self.fleet.shape.overlays - 1, tag).await?;
+            eprintln!("a commit of the burst was live after {live:.2} s");
+            self.figures.burst_live_seconds = self.figures.burst_live_seconds.max(live);
+            tokio::time::sleep(BURST_SPACING).await;
+        }
+        self.delivered(&revision, 2).await?;
+        self.meter.skip().await
+    }
+
+    async fn prune(&mut self) -> Result<()> {
+        self.fleet.keep_of_base(3);
+        let (revision, started) = self.publish(&self.fleet).await?;
+        self.delivered(&revision, 2).await?;
+        let ingresses = Collection::new("networking.k8s.io/v1", "Ingress", None);
+        let pruned = async {
+            while !self.requests.list(&ingresses).await?.is_empty() {
+                tokio::time::sleep(started.elapsed() / 20).await;
+            }
+            anyhow::Ok(())
+        };
+        tokio::time::timeout(DEADLINE, pruned).await??;
+        self.figures.prune = self.meter.cost("prune", started.elapsed()).await?;
         Ok(())
     }
 
     /// The chain has its own repository, so that the other units do not stand in its way.
     async fn chain(&mut self) -> Result<()> {
-        let chain = Workload::new(&self.git, "chain", CHAIN_LENGTH);
+        let shape = Shape::of(Dialect::Kustomizations, CHAIN_LENGTH);
+        let chain = Workload::new(&self.git, "chain", shape);
         let revision = chain.commit();
         chain.create(&self.requests, true).await?;
         let mut observer = Observer::start(&self.client, chain.units(), chain.name);
@@ -182,13 +225,7 @@ impl Run {
 
     async fn publish(&self, workload: &Workload) -> Result<(String, Instant)> {
         let revision = workload.commit();
-        let refresh = |unit| argo::refresh(&workload.unit(unit), argo::REFRESH, "normal");
-        let announcements = match workload.dialect {
-            Dialect::Kustomizations => vec![Write::announce(&workload.source(), &revision)],
-            // Argo CD's webhook marks each Application of the repository. hawser's share one source.
-            Dialect::Applications if self.is_argo => (0..workload.units).map(refresh).collect(),
-            Dialect::Applications => vec![refresh(0)],
-        };
+        let announcements = workload.announcements(&revision, self.is_argo);
         let started = Instant::now();
         let sent = stream::iter(announcements).map(|write| self.requests.send(write));
         sent.buffer_unordered(REFRESHES_AT_ONCE)

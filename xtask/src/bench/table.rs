@@ -29,6 +29,10 @@ pub struct Row<F: 'static, L> {
     pub floor: Option<fn(&L) -> f64>,
 }
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(0, usize::from)
+}
+
 impl Unit {
     pub fn show(self, value: f64) -> String {
         match self {
@@ -60,8 +64,7 @@ impl<F, L> Results<F, L> {
 
 impl<F, L> fmt::Display for Results<F, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cores = std::thread::available_parallelism().map_or(0, usize::from);
-        writeln!(f, "{} units on {cores} cores.\n", self.units)?;
+        writeln!(f, "{} units on {} cores.\n", self.units, cores())?;
         writeln!(
             f,
             "| Phase | Flux | hawser | Floor | Flux / hawser | Target | Met |"

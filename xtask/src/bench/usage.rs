@@ -25,6 +25,56 @@ pub fn resident_mebibytes(processes: &[u32]) -> f64 {
     processes.iter().copied().map(resident_kib).sum::<u64>() as f64 / 1024.0
 }
 
+/// What one process holds, without its children.
+#[derive(Clone, Copy)]
+pub struct Holdings {
+    pub memory_mebibytes: f64,
+    pub disk_kibibytes: f64,
+    pub descriptors: f64,
+    pub threads: f64,
+}
+
+impl Holdings {
+    /// Its disk is `directory`, and the files that it keeps open or mapped after their removal.
+    pub fn of(id: u32, directory: &Path) -> Self {
+        let entries = |name| {
+            let found = fs::read_dir(format!("/proc/{id}/{name}")).into_iter();
+            Vec::from_iter(found.flatten().flatten().map(|entry| entry.path()))
+        };
+        let is_removed = |text: &str| text.ends_with(" (deleted)");
+        let descriptors = entries("fd");
+        let open = descriptors
+            .iter()
+            .filter(|link| fs::read_link(link).is_ok_and(|to| is_removed(&to.to_string_lossy())))
+            .filter_map(|link| Some(fs::metadata(link).ok()?.len()));
+        let maps = read(id, "maps");
+        let mapped = maps.lines().filter(|it| is_removed(it)).filter_map(span);
+        let bytes = bytes_below(directory) + open.chain(mapped).sum::<u64>();
+        Self {
+            memory_mebibytes: status_kib(id, "VmRSS:") as f64 / 1024.0,
+            disk_kibibytes: bytes as f64 / 1024.0,
+            descriptors: descriptors.len() as f64,
+            threads: entries("task").len() as f64,
+        }
+    }
+}
+
+/// The length of the range that begins a line of `maps`.
+fn span(mapping: &str) -> Option<u64> {
+    let (start, end) = mapping.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
+}
+
+fn bytes_below(directory: &Path) -> u64 {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let size = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(it) if it.is_dir() => it.len() + bytes_below(&entry.path()),
+        Ok(it) => it.len(),
+        Err(_) => 0,
+    };
+    entries.map(size).sum()
+}
+
 /// Samples the resident memory of all the processes at once.
 pub struct PeakMemory {
     stop: mpsc::Sender<()>,
