@@ -21,8 +21,9 @@ use tools::Run;
 use super::arguments::Command;
 use super::kinds::{Answer, Kinds};
 use super::revision::Entry;
+use super::sweep::{Due, sweep};
 use super::writes::{Update, Writes, Written};
-use super::{ReleaseName, lookups, storage};
+use super::{Action, ReleaseName, lookups, storage};
 use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
 use crate::cluster::{Api, ApiError, escape};
 use crate::engine::Shared;
@@ -45,6 +46,9 @@ pub struct Clearance {
     pub leaves_objects: bool,
     /// Helm deletes and creates these as it likes.
     pub hooks: Vec<Entry>,
+    /// Only failed revisions have these. They go before the next one is made.
+    pub strays: HashSet<ObjectId>,
+    pub due: Due,
 }
 
 impl Clearance {
@@ -69,6 +73,7 @@ pub struct Gateway {
     api: Api,
     unit: Arc<Unit>,
     name: ReleaseName,
+    action: Action,
     /// The run is an install or an upgrade.
     renders: bool,
     /// Told of a proposal.
@@ -110,6 +115,7 @@ impl Gateway {
             api,
             unit,
             name: command.name.clone(),
+            action: command.action,
             renders: command.renders(),
             waker,
         }
@@ -228,6 +234,10 @@ impl Gateway {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response, ApiError> {
+        if method != Method::GET {
+            let due = Due::before(self.action, &method, &body);
+            sweep(&self.api, &self.clearance, due, |id| self.has_heir(id)).await?;
+        }
         {
             let mut writes = self.writes.lock();
             writes.has_begun |= method == Method::POST;
@@ -255,7 +265,12 @@ impl Gateway {
             && !target.contains("dryRun=");
         let by_apply = (headers.get(header::CONTENT_TYPE))
             .is_some_and(|format| format.as_bytes().starts_with(b"application/apply-patch"));
+        let is_delete = method == Method::DELETE;
         let response = self.relay(method, target, headers, body).await?;
+        if is_delete {
+            let path = canonical(target.split('?').next().unwrap_or_default());
+            self.clearance.lock().settle(&path, response.status());
+        }
         if !is_write || !response.status().is_success() {
             return Ok(response);
         }
@@ -267,14 +282,17 @@ impl Gateway {
         Ok(Response::from_parts(head, object.into()))
     }
 
+    /// Hooks may have run for minutes since the guard looked.
+    fn has_heir(&self, id: &ObjectId) -> bool {
+        self.shared.graph.lock().heir(&self.unit.id, id).is_some()
+    }
+
     /// Returns the body to send in place of Helm's, or the answer to give it.
     async fn vet_delete(&self, path: &str, body: Bytes) -> Result<Bytes, Box<Response>> {
         let hooks: Vec<Entry> = {
             let clearance = self.clearance.lock();
             let permit = clearance.permits.get(path);
-            // Hooks may have run for minutes since the guard looked.
-            let has_heir = |id| self.shared.graph.lock().heir(&self.unit.id, id).is_some();
-            if let Some((_, permit)) = permit.filter(|(id, _)| !has_heir(id)) {
+            if let Some((_, permit)) = permit.filter(|(id, _)| !self.has_heir(id)) {
                 let mut options = serde_json::from_slice(&body)
                     .ok()
                     .filter(Value::is_object)

@@ -14,6 +14,7 @@ mod record;
 pub(crate) mod revision;
 mod spec;
 pub(crate) mod storage;
+mod sweep;
 pub(crate) mod writes;
 
 use std::path::PathBuf;

@@ -197,29 +197,55 @@ impl Drop for Following {
 
 async fn run(inner: Arc<Inner>, mut life: watch::Receiver<Life>) {
     let _ = life.wait_for(|life| *life >= Life::Running).await;
-    watch_until_forbidden(inner.clone(), "".into()).await;
+    let watch = watch_of(&inner, "");
+    loop {
+        let had_worked = follow_while_allowed(&inner, &watch, "".into()).await;
+        tokio::select! {
+            () = follow_namespaces(&inner) => {}
+            () = watch.until_allowed(had_worked) => {}
+        }
+        inner.known.lock().covered.clear();
+    }
+}
+
+async fn follow_namespaces(inner: &Arc<Inner>) {
     let (mut namespaces, mut followed) = (inner.namespaces.subscribe(), HashSet::new());
     let mut watches = JoinSet::new();
     loop {
         for namespace in namespaces.borrow_and_update().clone() {
             if followed.insert(namespace.clone()) {
-                watches.spawn(watch_until_forbidden(inner.clone(), namespace));
+                watches.spawn(follow_namespace(inner.clone(), namespace));
             }
         }
         let _ = namespaces.changed().await;
     }
 }
 
-async fn watch_until_forbidden(inner: Arc<Inner>, namespace: Arc<str>) {
-    let watch = Watch {
+async fn follow_namespace(inner: Arc<Inner>, namespace: Arc<str>) {
+    let watch = watch_of(&inner, &namespace);
+    loop {
+        let had_worked = follow_while_allowed(&inner, &watch, namespace.clone()).await;
+        watch.until_allowed(had_worked).await;
+    }
+}
+
+fn watch_of(inner: &Inner, namespace: &str) -> Watch {
+    Watch {
         api: inner.api.clone(),
-        path: format!("{}?{SELECTOR}", resource().collection_path(&namespace)),
+        path: format!("{}?{SELECTOR}", resource().collection_path(namespace)),
         detail: Detail::Full,
         page_size: PAGE_SIZE,
+    }
+}
+
+/// Returns whether the watch had worked.
+async fn follow_while_allowed(inner: &Inner, watch: &Watch, namespace: Arc<str>) -> bool {
+    let uncover = || {
+        inner.known.lock().covered.remove(&namespace);
+        inner.listed.send_replace(true);
     };
-    let forbidden = Notify::new();
     let mut listing: HashMap<Key, Vec<Secret>> = HashMap::new();
-    let watching = watch.run(|event| match event {
+    let watching = watch.run_while_allowed(|event| match event {
         WatchEvent::Listing => listing.clear(),
         WatchEvent::Listed(raw) => {
             if let Some((key, secret)) = parse(raw) {
@@ -232,18 +258,11 @@ async fn watch_until_forbidden(inner: Arc<Inner>, namespace: Arc<str>) {
         WatchEvent::Changed(raw) => inner.change(raw, true),
         WatchEvent::Deleted(raw) => inner.change(raw, false),
         WatchEvent::Resumed => drop(inner.known.lock().covered.insert(namespace.clone())),
-        WatchEvent::Interrupted(error) => {
-            inner.known.lock().covered.remove(&namespace);
-            inner.listed.send_replace(true);
-            if error.is_forbidden() {
-                forbidden.notify_one();
-            }
-        }
+        WatchEvent::Interrupted(_) => uncover(),
     });
-    tokio::select! {
-        _ = watching => {}
-        () = forbidden.notified() => {}
-    }
+    let had_worked = watching.await;
+    uncover();
+    had_worked
 }
 
 fn keep_latest_payload(secrets: &mut Vec<Secret>, secret: Secret, keeps_one: bool) {

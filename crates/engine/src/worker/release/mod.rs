@@ -20,6 +20,7 @@ mod review;
 mod run;
 mod stand_in;
 mod start;
+mod strays;
 mod teardown;
 mod wish;
 

@@ -32,6 +32,17 @@ impl Observed {
             .find(|(_, status)| status == "deployed")
             .map(|(number, _)| *number)
     }
+
+    /// Unless the latest revision is deployed, those whose objects may exist.
+    pub fn in_doubt(&self) -> Vec<u32> {
+        let Some((latest, status)) = self.statuses.last() else {
+            return Vec::new();
+        };
+        let is_settled = status == "deployed" || status == "uninstalled";
+        let first = self.earlier_deployed().unwrap_or(*latest);
+        let numbers = self.statuses.iter().map(|(number, _)| *number);
+        numbers.filter(|it| !is_settled && *it >= first).collect()
+    }
 }
 
 impl Releasing {

@@ -83,6 +83,12 @@ impl Pass<'_> {
         let base = self.base_of(state, run).await?;
         let before = base.as_ref().map_or(&[][..], |base| &base.entries);
         let before = self.place_entries(before, &name.namespace).await?;
+        let is_deployed = (base.as_ref()).is_some_and(|base| base.facts().status == "deployed");
+        let in_use = if is_deployed { &before[..] } else { &[] };
+        let known = [&after, &skipped, in_use].concat();
+        let strays = self.strays(state, &name, &known).await?;
+        let mut deletes = dropped(dropped(before.clone(), &after), &skipped);
+        deletes.extend(dropped(strays.clone(), &deletes));
         let mut writes = self.withheld_definitions(run).await?;
         let lacks_definitions = !writes.is_empty();
         writes.extend(self.writes_of(run, base.as_deref(), edited.objects).await?);
@@ -92,7 +98,7 @@ impl Pass<'_> {
                 .as_ref()
                 .map(|wish| wish.inputs())
                 .unwrap_or_default(),
-            deletes: dropped(dropped(before.clone(), &after), &skipped),
+            deletes,
             writes,
             sizes: Some((before.len(), after.len())),
             sequel: None,
@@ -112,6 +118,7 @@ impl Pass<'_> {
             return Break(Outcome::Pending);
         }
         clearance.hooks = hooks;
+        clearance.strays = strays.into_iter().map(|entry| entry.id).collect();
         for entry in &skipped {
             clearance.spared.extend(self.path_of(entry).await);
         }

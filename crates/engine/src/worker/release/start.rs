@@ -168,9 +168,11 @@ impl Pass<'_> {
             .absent_among(&after, release.rollback.cleans_up)
             .await?;
         objects.retain(|it| ObjectId::of(&it.value).is_some_and(|id| guard::is_safeguard(&id)));
+        let known = [&before[..], &after].concat();
+        let strays = self.strays(state, name, &known).await?;
         let intent = Intent {
             inputs: Digest::of(number.to_string()),
-            deletes: dropped(before, &after),
+            deletes: [dropped(before, &after), strays].concat(),
             writes: self
                 .writes_between(name, (&[], &objects), Digest::default(), &[])
                 .await?,
@@ -205,8 +207,11 @@ impl Pass<'_> {
         if has_failed(&record.released) || has_failed(&record.remediated) {
             self.await_retry(state)?;
         }
+        let mut deletes = self.place_entries(&latest.entries, &name.namespace).await?;
+        self.require_served(&deletes).await?;
+        deletes.extend(self.strays(state, &name, &deletes).await?);
         let intent = Intent {
-            deletes: self.place_entries(&latest.entries, &name.namespace).await?,
+            deletes,
             sequel: (!remedies && !self.unit.deleting)
                 .then(|| format!("then install the release {}", release.name)),
             ..Intent::default()
@@ -215,6 +220,24 @@ impl Pass<'_> {
         let mut launch = Launch::of(Action::Uninstall, &name, Some(&latest), clearance);
         launch.remedies = remedies;
         self.launch(state, release, launch).await
+    }
+
+    /// Helm would run the hooks, delete nothing, and fail without saying why.
+    async fn require_served(&mut self, entries: &[Entry]) -> Flow {
+        for Entry { id, version, .. } in entries.iter().filter(|entry| !entry.kept) {
+            let discovery = &self.shared.cluster_of(self.unit).discovery;
+            let cause = match discovery.at_version(&id.kind, version).await {
+                Ok(Some(_)) => continue,
+                Ok(None) => format!(
+                    "the cluster has no kind {} in {}, and Helm asks by that version alone; serve it again, or correct the stored manifest",
+                    id.kind.kind,
+                    id.kind.api_version(version),
+                ),
+                Err(error) => error.to_string(),
+            };
+            return Break(self.fail_for_now(Phase::Prune, format!("cannot delete {id}: {cause}")));
+        }
+        Continue(())
     }
 
     /// Those that do not exist yet, if that is `asked`.
