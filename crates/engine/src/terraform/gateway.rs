@@ -21,7 +21,7 @@ pub struct Gateway {
     api: Api,
     home: Home,
     /// Names the run in the lock's Lease.
-    manager: String,
+    pub manager: String,
     /// The state may be deleted. The program does so only with an empty one.
     removes: bool,
 }

@@ -25,6 +25,7 @@ pub struct Held {
     who: String,
     /// The field manager that took it.
     pub manager: String,
+    path: String,
     version: Value,
 }
 
@@ -57,7 +58,10 @@ impl Held {
             [only] => only["manager"].as_str().unwrap_or_default(),
             _ => "",
         };
+        let [namespace, name] =
+            ["namespace", "name"].map(|field| metadata[field].as_str().unwrap_or_default());
         Some(Self {
+            path: format!("{}/{name}", leases().collection_path(namespace)),
             id: id.to_owned(),
             who: info["Who"].as_str().unwrap_or("someone").to_owned(),
             manager: manager.to_owned(),
@@ -86,6 +90,24 @@ impl Held {
         }
     }
 
+    /// One that a run of the unit has taken, of any state in the namespace.
+    pub async fn left_in(api: &Api, namespace: &str, uid: &str) -> Result<Option<Self>, ApiError> {
+        let path = leases().collection_path(namespace) + "?labelSelector=tfstate%3Dtrue";
+        let list = api.get(&path).await?.unwrap_or_default();
+        let all = list["items"].as_array().into_iter().flatten();
+        let prefix = manager_prefix(uid);
+        Ok((all.filter_map(Self::in_lease)).find(|held| held.manager.starts_with(&prefix)))
+    }
+
+    /// Frees the lock if the run of that field manager, which has ended, still has it.
+    pub async fn give_back(api: &Api, home: &Home, manager: &str) -> Result<(), ApiError> {
+        let lease = api.get(&leases().path(&home.lease())).await?;
+        match lease.as_ref().and_then(Self::in_lease) {
+            Some(held) if held.manager == manager => held.free(api).await,
+            _ => Ok(()),
+        }
+    }
+
     pub fn shown(&self, orphaned: bool) -> Lock {
         Lock {
             id: self.id.clone(),
@@ -95,13 +117,12 @@ impl Held {
     }
 
     /// Fails if the Lease has changed since it was read.
-    pub async fn free(&self, api: &Api, home: &Home) -> Result<(), ApiError> {
+    pub async fn free(&self, api: &Api) -> Result<(), ApiError> {
         let patch = json!({
             "metadata": {"resourceVersion": self.version, "annotations": {INFO: null}},
             "spec": {"holderIdentity": null},
         });
-        let path = leases().path(&home.lease());
-        let freed = api.patch(&path, Patch::Merge, MANAGER, patch.to_string().into());
+        let freed = api.patch(&self.path, Patch::Merge, MANAGER, patch.to_string().into());
         freed.await.map(drop)
     }
 }

@@ -18,6 +18,7 @@ mod secrets;
 mod spec;
 pub(crate) mod state;
 pub(crate) mod store;
+mod traces;
 mod version;
 
 use std::collections::HashMap;

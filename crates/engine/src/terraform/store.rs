@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use super::Record;
 use super::module::files::walk;
 use super::state::Output;
+use super::traces::Traces;
 use crate::cluster::{ApiError, Patch, Resource, loopback};
 use crate::engine::Shared;
 use crate::unit::Unit;
@@ -70,6 +71,8 @@ pub struct Memo {
     pub awaits_probes: bool,
     /// The digest of the module whose excerpt is stored.
     pub excerpt: String,
+    /// Of the secret values that the state has, or is about to have.
+    pub traces: Traces,
 }
 
 impl Memo {

@@ -8,6 +8,7 @@ mod rescue;
 mod script;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use manifest::{Digest, Hasher, Tree};
 use tokio::sync::{Notify, SemaphorePermit, oneshot};
@@ -22,6 +23,7 @@ use super::plan::Saved;
 use super::runner::{Control, Stop};
 use super::state::Contents;
 use super::store::Store;
+use super::traces::Traces;
 use super::version::Pin;
 use super::{Claim, Driver, Lock, Stage, Workspace, stall};
 use crate::cluster::{Api, ApiError};
@@ -29,6 +31,8 @@ use crate::engine::{Life, Shared};
 use crate::guard::Warrant;
 use crate::unit::{Stall, Unit};
 use script::Script;
+
+const UNLOCK_RETRY: Duration = Duration::from_millis(500);
 
 pub enum Task {
     Plan {
@@ -54,6 +58,8 @@ pub struct Order {
     pub suspect: Option<Suspect>,
     /// The lock that stopped the last run.
     pub lock: Option<String>,
+    /// The key of the unit's digests, and the traces that were made with it.
+    pub traces: (String, Traces),
 }
 
 #[derive(Clone)]
@@ -70,6 +76,7 @@ pub enum Done {
         contents: Contents,
         /// Present if there are changes.
         plan: Option<Arc<Saved>>,
+        traces: Traces,
     },
     /// With the state after it, unless a stop or a fault came in between.
     Applied(Option<Contents>),
@@ -296,7 +303,9 @@ impl<'a> Work<'a> {
         self.clear_the_lock(home).await?;
         let removes = matches!(order.task, Task::Remove);
         let gateway = Gateway::new(self.api.clone(), home.clone(), &order.unit.uid, removes);
-        let opened = gateway.map_err(before_running)?.open().await;
+        let gateway = gateway.map_err(before_running)?;
+        let manager = gateway.manager.clone();
+        let opened = gateway.open().await;
         let (url, serving) = opened.map_err(|e| before_running(format!("cannot listen: {e}")))?;
         script.gateway = Some(url);
         let own_api = &self.shared.api;
@@ -311,9 +320,23 @@ impl<'a> Work<'a> {
             let (_, never) = tokio::join!(serving, beating);
             never
         };
-        tokio::select! {
+        let result = tokio::select! {
             result = self.carry_out(&script) => result,
             never = helping => never,
+        };
+        self.give_back_the_lock(home, &manager).await;
+        result
+    }
+
+    /// The program tries that only once, and does not know of a lock whose answer was lost.
+    async fn give_back_the_lock(&self, home: &Home, manager: &str) {
+        while let Err(error) = Held::give_back(self.api, home, manager).await {
+            tracing::warn!(unit = %self.order.unit.id, %error, "cannot give back a state's lock");
+            tokio::select! {
+                () = sleep(UNLOCK_RETRY), if error.is_transient() => {}
+                () = self.control.stopped(), if error.is_transient() => return,
+                else => return,
+            }
         }
     }
 
@@ -393,7 +416,7 @@ impl<'a> Work<'a> {
                 return Err(Trouble::Orphaned(held.shown(true), Box::new(suspect)));
             }
         }
-        held.free(self.api, home).await.map_err(cannot)?;
+        held.free(self.api).await.map_err(cannot)?;
         tracing::warn!(unit = %order.unit.id, lock = held.id, "freed the lock of a state");
         Ok(())
     }

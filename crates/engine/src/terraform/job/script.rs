@@ -16,6 +16,7 @@ use crate::terraform::runner::{self, Command, GIVEN, HOME, Ran, WORK};
 use crate::terraform::secrets::Secrets;
 use crate::terraform::state::Contents;
 use crate::terraform::store::{blocking, zip};
+use crate::terraform::traces::Traces;
 use crate::terraform::{Distribution, Place, Stage, gateway, lock};
 
 const PLAN_FILE: &str = "plan";
@@ -326,10 +327,15 @@ impl Script<'_> {
     /// `id` has the inputs already.
     pub async fn read_plan(&self, transcript: Transcript, mut id: Hasher) -> Result<Done, Trouble> {
         let failed = |message| Trouble::Failed(Stage::Plan, message);
-        let (mut secrets, transcript) = (self.order.inputs.secrets.clone(), Arc::new(transcript));
-        let (given, its) = (secrets.clone(), transcript.clone());
-        let contents = blocking(move || Contents::read(its.stdout(3).unwrap_or_default(), &given));
-        let contents = contents.await.flatten().map_err(failed)?;
+        let (inputs, transcript) = (self.order.inputs.clone(), Arc::new(transcript));
+        let ((key, traces), its) = (self.order.traces.clone(), transcript.clone());
+        let reading = blocking(move || {
+            let [state, plan] = [3, 1].map(|command| its.stdout(command).unwrap_or_default());
+            let given = traces.recover(&key, &inputs.secrets, state);
+            let traces = Traces::of(&key, &given, &[state, plan]);
+            Ok((Contents::read(state, &given)?, given, traces))
+        });
+        let (contents, mut secrets, traces) = reading.await.flatten().map_err(failed)?;
         secrets.extend(&contents.secrets);
         self.check(&transcript, &secrets)?;
         let (program, module) = (self.program_name(), self.module.wide.to_string());
@@ -362,6 +368,7 @@ impl Script<'_> {
                 plan: plan.transpose()?,
                 program,
                 contents,
+                traces,
             })
         });
         reading.await.flatten().map_err(failed)
@@ -378,7 +385,8 @@ impl Script<'_> {
         let mut secrets = plan.summary.secrets.clone();
         secrets.extend(&self.order.inputs.secrets);
         if transcript.stdout(1).is_some() && is_whole {
-            let read = |json| Contents::read(json, &self.order.inputs.secrets).ok();
+            let ((key, traces), present) = (&self.order.traces, &self.order.inputs.secrets);
+            let read = |json| Contents::read(json, &traces.recover(key, present, json)).ok();
             return Ok(Done::Applied(transcript.stdout(0).and_then(read)));
         }
         if let Some(apply) = transcript.ran.outputs.get(transcript.expected.len() - 2) {

@@ -73,8 +73,9 @@ impl Pass<'_> {
                         program,
                         contents,
                         plan,
+                        traces,
                     } => {
-                        memo.record.program = Some(program);
+                        (memo.record.program, memo.traces) = (Some(program), traces);
                         self.note_plan(live, memo, &wish, contents, plan);
                     }
                     Done::Applied(contents) => {

@@ -405,6 +405,7 @@ impl Pass<'_> {
             fetched: live.fetched.clone().filter(|_| !is_outdated),
             suspect: live.suspect.clone(),
             lock: memo.record.lock.as_ref().map(|lock| lock.id.clone()),
+            traces: (memo.key.clone(), memo.traces.clone()),
             task,
         };
         if !self.is_stopping() {

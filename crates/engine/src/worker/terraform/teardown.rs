@@ -7,12 +7,15 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use manifest::Tree;
+use tokio::time::Instant;
 
 use super::wish::Wish;
 use super::{Live, SHORTEST_INTERVAL};
+use crate::cluster::ApiError;
 use crate::guard::Part;
 use crate::report::{Outcome, Phase, Topic, summarize};
 use crate::terraform::job::Task;
+use crate::terraform::lock::{self, Held, Suspect};
 use crate::terraform::store::{Bundle, Found, Memo, blocking};
 use crate::terraform::{Mode, Module, Workspace};
 use crate::unit::Teardown;
@@ -144,9 +147,41 @@ impl Pass<'_> {
 
     /// The unit's own records go with it, by their owner references.
     pub(super) async fn release_workspace(&mut self, live: &mut Live) -> Flow<Outcome> {
+        self.free_orphaned_locks(live).await?;
         live.claim = None;
         self.withdraw(Part::Run).await;
         Continue(Outcome::Released)
+    }
+
+    /// Once the unit is gone, nobody could tell that the run which took one is dead.
+    async fn free_orphaned_locks(&mut self, live: &mut Live) -> Flow {
+        let freeing = async {
+            let store = self.store();
+            while let Some(held) =
+                Held::left_in(&self.api, &store.namespace, &self.unit.uid).await?
+            {
+                let beat = lock::last_beat(&self.shared.api, &store).await?;
+                live.suspect =
+                    Suspect::judge(live.suspect.as_ref(), &held.id, beat, Instant::now());
+                if let Some(suspect) = &live.suspect {
+                    return Ok(Some(suspect.since + lock::SILENCE));
+                }
+                held.free(&self.api).await?;
+                tracing::warn!(unit = %self.unit.id, lock = held.id, "freed the lock of a state");
+            }
+            Ok::<_, ApiError>(None)
+        };
+        match freeing.await {
+            Ok(Some(then)) => {
+                self.wake_at(Some(then));
+                Break(self.busy("waiting to free the lock that an interrupted run took".into()))
+            }
+            Err(error) if error.is_transient() => {
+                let message = format!("cannot use the state's lock: {error}");
+                Break(self.fail_for_now(Phase::Apply, message))
+            }
+            Ok(None) | Err(_) => Continue(()),
+        }
     }
 }
 

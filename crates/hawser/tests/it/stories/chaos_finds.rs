@@ -1,0 +1,170 @@
+//! What `cargo xtask chaos` has found, each with its fault at a fixed place.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use testkit::http::Request;
+use testkit::{ApiProxy, Fate};
+use tools::{Tool, Toolbox};
+
+use super::helm::{Helm, refused};
+use super::prelude::*;
+
+/// The first request that fits meets that fate.
+fn once(
+    proxy: &ApiProxy,
+    fits: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    fate: fn() -> Fate,
+) {
+    let has_struck = AtomicBool::new(false);
+    proxy.set_rule(move |request| {
+        match fits(request) && !has_struck.swap(true, Ordering::SeqCst) {
+            true => fate(),
+            false => Fate::Pass,
+        }
+    });
+}
+
+fn maps(names: &[&str]) -> Vec<Value> {
+    names.iter().map(|name| config_map(name, "")).collect()
+}
+
+async fn maps_in(world: &World) -> Vec<String> {
+    let mut names = world.kube.names("ConfigMap").await;
+    names.retain(|name| name != "kube-root-ca.crt");
+    names
+}
+
+#[tokio::test]
+async fn what_a_failed_revision_made_or_did_not_delete_is_no_orphan() {
+    let helm = Helm::start("chaos-strays").await;
+    let fails_with = async |names: &[&str]| {
+        let objects = [maps(names), vec![refused()]].concat();
+        helm.want("web", &objects, json!({})).await;
+        helm.has("web", "Stalled", "RetriesExceeded").await;
+    };
+    fails_with(&["of-install"]).await;
+    fails_with(&["stays"]).await;
+    helm.want("web", &maps(&["stays"]), json!({})).await;
+    helm.ready_as("web", 3).await;
+    assert_eq!(maps_in(&helm).await, ["stays"]);
+
+    fails_with(&["stays", "of-upgrade"]).await;
+    helm.want("web", &maps(&["stays"]), json!({})).await;
+    helm.ready_as("web", 5).await;
+    assert_eq!(maps_in(&helm).await, ["stays"]);
+
+    fails_with(&["other"]).await;
+    assert_eq!(maps_in(&helm).await, ["other", "stays"]);
+    helm.kube.delete("HelmRelease/web").await;
+    helm.gone("HelmRelease/web").await;
+    assert_eq!(maps_in(&helm).await, NONE);
+}
+
+#[tokio::test]
+async fn an_object_that_helm_fails_to_read_is_deleted_all_the_same() {
+    let mut helm = Helm::start("chaos-unread").await;
+    let proxy = helm.behind_proxy();
+    helm.want("web", &maps(&["a", "b"]), json!({})).await;
+    helm.ready_as("web", 1).await;
+    proxy.set_rule(|request| {
+        let agent = request.header("User-Agent").unwrap_or_default();
+        let is_helm_s = agent.to_lowercase().starts_with("helm");
+        match is_helm_s && request.method == "GET" && request.path().ends_with("/configmaps/b") {
+            true => Fate::Refuse(500),
+            false => Fate::Pass,
+        }
+    });
+    helm.want("web", &maps(&["a"]), json!({})).await;
+    helm.ready_as("web", 2).await;
+    assert_eq!(maps_in(&helm).await, ["a"]);
+}
+
+/// With the Terraform `db`, whose one resource and one output have the Secret's `word`.
+async fn with_terraform(name: &'static str) -> (World, ApiProxy) {
+    Toolbox::from_env().unwrap().path(Tool::Tofu).await.unwrap();
+    let mut world = World::start(name).await;
+    let proxy = world.behind_proxy();
+    let module = r#"
+        variable "word" {}
+        resource "terraform_data" "db" { input = "db://${var.word}@host" }
+        output "url" { value = terraform_data.db.output }
+    "#;
+    world.repo.write("main.tf", module);
+    world.push().await;
+    set_word(&world, "first-word").await;
+    (world, proxy)
+}
+
+async fn set_word(world: &World, word: &str) {
+    let secret = object("Secret", "vars", json!({"stringData": {"word": word}}));
+    world.kube.apply("test", &secret).await;
+}
+
+async fn declare(world: &World, approval: &str) {
+    let spec = json!({
+        "interval": "1h",
+        "retryInterval": "1s",
+        "sourceRef": {"kind": "GitRepository", "name": "git"},
+        "approvePlan": approval,
+        "storeReadablePlan": "human",
+        "varsFrom": [{"kind": "Secret", "name": "vars"}],
+    });
+    let terraform = object("Terraform", "db", json!({"spec": spec}));
+    world.kube.apply("test", &terraform).await;
+}
+
+async fn applied(world: &World) {
+    let is_ready = |unit: &Value| condition(unit, "Ready")["status"] == "True";
+    world.until("Terraform/db", is_ready).await;
+}
+
+const LOCK: &str = "Lease/lock-tfstate-default-db";
+
+fn takes_the_lock(request: &Request) -> Option<bool> {
+    let is_about_it = request.method == "PUT" && request.path().contains("/lock-tfstate-");
+    // The holder's description goes when the lock does.
+    is_about_it.then(|| String::from_utf8_lossy(&request.body).contains("OperationType"))
+}
+
+#[tokio::test]
+async fn a_password_that_was_replaced_stays_masked() {
+    let (mut world, _proxy) = with_terraform("chaos-old-word").await;
+    declare(&world, "auto").await;
+    applied(&world).await;
+    world.controller.kill();
+    declare(&world, "").await;
+    set_word(&world, "second-word").await;
+    world.controller.resume();
+    let plan = world.plan("db", "terraform_data.db").await;
+    assert_has!(plan.to_string(), "db://***@host");
+    let readable = world.kube.get("ConfigMap/tfplan-default-db").await;
+    let all = format!("{plan} {readable} {}", world.controller.log());
+    assert!(!all.contains("first-word"), "{all}");
+}
+
+#[tokio::test]
+async fn a_lock_that_the_program_fails_to_give_back_is_freed_at_once() {
+    let (world, proxy) = with_terraform("chaos-unlock").await;
+    let gives_it_back = |request: &Request| takes_the_lock(request) == Some(false);
+    once(&proxy, gives_it_back, || Fate::Refuse(500));
+    declare(&world, "auto").await;
+    applied(&world).await;
+    let lock = world.kube.get(LOCK).await;
+    assert_eq!(lock["spec"]["holderIdentity"], Value::Null);
+    assert!(!world.controller.log().contains("is orphaned"));
+}
+
+#[tokio::test]
+async fn a_unit_that_goes_frees_the_lock_of_its_killed_run() {
+    let (mut world, proxy) = with_terraform("chaos-last-lock").await;
+    let takes_it = |request: &Request| takes_the_lock(request) == Some(true);
+    once(&proxy, takes_it, || Fate::after_landing(Fate::Hang));
+    declare(&world, "auto").await;
+    let is_held = |lock: &Value| lock["spec"]["holderIdentity"].is_string();
+    world.until(LOCK, is_held).await;
+    world.controller.kill();
+    world.kube.delete("Terraform/db").await;
+    world.controller.resume();
+    world.gone("Terraform/db").await;
+    assert!(!is_held(&world.kube.get(LOCK).await));
+}
