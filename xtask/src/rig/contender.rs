@@ -185,6 +185,10 @@ impl Controllers {
         Ok(())
     }
 
+    pub fn disk(&self) -> &Path {
+        self.disk.path()
+    }
+
     pub fn process_ids(&self) -> Vec<u32> {
         self.processes.iter().map(|(child, _)| child.id()).collect()
     }
@@ -220,7 +224,8 @@ pub(super) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
-pub(super) fn command(program: &Path) -> Command {
+/// With nothing of the environment but `PATH`.
+pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command
         .env_clear()

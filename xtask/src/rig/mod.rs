@@ -16,7 +16,7 @@ use manifest::yaml::{self, Scalars};
 use serde_json::Value;
 
 pub use argo::Argo;
-pub use contender::{Contender, Launch};
+pub use contender::{Contender, Launch, command};
 pub use helm::Helm;
 pub use isolation::{is_isolated, isolate};
 pub use requests::{Collection, Requests, Write};
