@@ -34,6 +34,7 @@ pub fn api_version(kind: &str) -> String {
         "Kustomization" => "kustomize.toolkit.fluxcd.io/v1",
         "Workspace" | "ProviderConfig" | "ClusterProviderConfig" => "tf.m.upbound.io/v1beta1",
         "Application" | "ApplicationSet" | "AppProject" => "argoproj.io/v1alpha1",
+        "APIService" => "apiregistration.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Terraform" => "infra.contrib.fluxcd.io/v1alpha2",
         "Approval" | "Guard" | "History" | "Plan" | "PlanPage" => "hawser.dev/v1alpha1",
@@ -46,7 +47,13 @@ pub fn is_namespaced(kind: &str) -> bool {
     !(kind.starts_with("Cluster")
         || kind.ends_with("Configuration")
         || kind.starts_with("ValidatingAdmission")
-        || ["Namespace", "CustomResourceDefinition", "Guard"].contains(&kind))
+        || [
+            "APIService",
+            "Namespace",
+            "CustomResourceDefinition",
+            "Guard",
+        ]
+        .contains(&kind))
 }
 
 /// Lays `extra` over `base`, map by map.

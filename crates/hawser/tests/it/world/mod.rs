@@ -2,6 +2,7 @@
 
 mod audit;
 mod controller;
+pub mod extension;
 mod kube;
 pub mod manifests;
 mod plans;
@@ -14,7 +15,7 @@ pub use controller::{Controller, hawser};
 pub use kube::Kube;
 use local::ControlPlane;
 use serde_json::{Value, json};
-use testkit::Repository;
+use testkit::{ApiProxy, Repository};
 
 /// Generous, because all tests share two cores. No test passes by being quick.
 pub const DEADLINE: Duration = Duration::from_secs(120);
@@ -82,6 +83,14 @@ impl World {
             .with_extension("confined");
         std::fs::write(&kubeconfig, confined).unwrap();
         self.controller = Controller::start_with(kubeconfig, self.name, &[]);
+    }
+
+    /// Restarts the controller behind a proxy that can make its requests fail.
+    pub fn behind_proxy(&mut self) -> ApiProxy {
+        self.controller.kill();
+        let proxy = ApiProxy::start(&self.cluster.kubeconfig_for(self.name));
+        self.controller = Controller::start_with(proxy.kubeconfig(), self.name, &[]);
+        proxy
     }
 
     /// Writes objects to one file. Those that need a namespace get the world's.

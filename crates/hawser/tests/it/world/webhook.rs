@@ -21,16 +21,8 @@ pub struct Webhook {
 impl Webhook {
     /// `review` gets the object, and gives a JSON patch or a reason to deny it.
     pub fn start(review: fn(&Value) -> Result<Value, &'static str>) -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let config = rustls::ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions();
-        let config = config
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key);
-        let (config, down) = (Arc::new(config.unwrap()), Arc::new(AtomicBool::new(false)));
+        let (config, certificate) = self_signed();
+        let down = Arc::new(AtomicBool::new(false));
         let called = Arc::new(AtomicBool::new(false));
         let (is_down, was_called) = (down.clone(), called.clone());
         let server = Server::for_connections(move |stream| {
@@ -45,7 +37,7 @@ impl Webhook {
         });
         Self {
             server,
-            certificate: identity.cert.pem(),
+            certificate,
             down,
             called,
         }
@@ -95,6 +87,20 @@ impl Webhook {
         });
         object(kind, namespace, json!({"webhooks": [webhook]}))
     }
+}
+
+/// A server's settings for loopback, and its certificate.
+pub fn self_signed() -> (Arc<rustls::ServerConfig>, String) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config =
+        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config = config
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key);
+    (Arc::new(config.unwrap()), identity.cert.pem())
 }
 
 fn answer(body: &[u8], review: fn(&Value) -> Result<Value, &'static str>) -> Response {
