@@ -109,9 +109,14 @@ impl Pass<'_> {
             return Break(Outcome::Pending);
         }
         let unplaced = render.objects.iter().filter(|it| !render.is_placed(&it.id));
-        objects.extend(
-            unplaced.map(|it| self.compared(&it.id, &it.version, Standing::Missing, it.wave)),
-        );
+        objects.extend(unplaced.map(|it| {
+            let mut compared = self.compared(&it.id, &it.version, Standing::Missing, it.wave);
+            // It may only be out of sight, and a restart forgets what was reported as missing.
+            if self.books.lists(&it.id) && render.unplaced.contains_key(&it.id) {
+                compared.health = Some(Health::Unjudged);
+            }
+            compared
+        }));
         let unwritten = objects
             .iter()
             .filter(|it| it.standing.needs_writing())

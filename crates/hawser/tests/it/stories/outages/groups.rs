@@ -235,6 +235,11 @@ async fn a_kind_with_no_served_version_loses_nothing_and_blocks_nobody() {
     serve(&world, "Ghost", [false, true]).await;
     let mut fleet = Fleet::start(world, "Ghost", "v1").await;
     serve(&fleet.world, "Ghost", [false, false]).await;
+    // What it says of the object now must not cost it the entry at the restart.
+    argo::app_where(&fleet.world, "a-trims", |it| {
+        argo::state(it).starts_with("OutOfSync")
+    })
+    .await;
     fleet
         .endure(&["serves no version", "no kind Ghost", "no matches for kind"])
         .await;
