@@ -234,3 +234,25 @@ fn runaway_overlays_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_deeply_nested_pattern_is_refused() {
+    let with_stars = |count| {
+        let images = format!(
+            "resources: [o]\nimages: [{{name: 'i{}', newTag: t}}]",
+            "*".repeat(count)
+        );
+        let pod = "{kind: Pod, metadata: {name: a}, spec: {containers: [{image: i}]}}";
+        values(
+            &MemoryTree::from_files([("kustomization.yaml", &*images), ("o", pod)]),
+            "",
+            &Options::default(),
+        )
+    };
+    assert!(with_stars(90).is_ok());
+    assert!(
+        with_stars(245)
+            .unwrap_err()
+            .contains("not a valid regular expression")
+    );
+}

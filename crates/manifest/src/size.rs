@@ -5,24 +5,43 @@
 
 use serde_json::Value;
 
-use crate::yaml::Error;
+use crate::yaml::{Error, WIDTH};
 use crate::{Diagnostic, Object};
 
 pub const VALUE_BYTES: usize = 32;
 pub const MAX_FILE_BYTES: usize = 128 << 20;
 pub const MAX_TOTAL_BYTES: usize = 256 << 20;
 
+/// A regular expression is compiled by recursion. The library's own limit can overflow the stack.
+pub const MAX_REGEX_NESTING: u32 = 100;
+
 const FILE_HOLDS: &str = "the file holds";
 
+/// It covers the indentation that printing adds, which deep down is far more than the text.
 pub fn of(value: &Value) -> usize {
-    let field = |(key, value): (&String, &Value)| VALUE_BYTES + key.len() + of(value);
-    VALUE_BYTES
+    indented(value, 0)
+}
+
+fn indented(value: &Value, indent: usize) -> usize {
+    let inner = |value| indented(value, indent + 2);
+    let field = |(key, value): (&String, _)| VALUE_BYTES + printed(key, indent) + inner(value);
+    VALUE_BYTES.max(indent)
         + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(of).sum(),
+            Value::String(text) => printed(text, indent),
+            Value::Array(items) => items.iter().map(inner).sum(),
             Value::Object(fields) => fields.iter().map(field).sum(),
             Value::Null | Value::Bool(_) | Value::Number(_) => 0,
         }
+}
+
+fn printed(text: &str, indent: usize) -> usize {
+    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+    // Text is folded at spaces. With half a line for it, that adds less than its length.
+    let folds = match WIDTH.saturating_sub(indent) {
+        room if room >= WIDTH / 2 => 0,
+        room => count(b' ').min(text.len() / room.max(1)),
+    };
+    text.len() + indent * (count(b'\n') + folds)
 }
 
 #[inline]
@@ -118,6 +137,20 @@ mod tests {
         let commas = ",".repeat(MAX_FILE_BYTES / VALUE_BYTES);
         assert!(check_json(format!("[{commas}]").as_bytes()).is_err());
         assert!(check_json(format!("\"\\\"{commas}\"").as_bytes()).is_ok());
+    }
+
+    #[test]
+    fn a_value_prints_to_no_more_than_twice_its_size() {
+        for depth in [1, 20, 21, 39, 40, 190] {
+            for leaf in [
+                json!("a ".repeat(5000) + "a"),
+                json!("a\n".repeat(5000)),
+                json!(vec![1; 5000]),
+            ] {
+                let value = (0..depth).fold(leaf, |inner, _| json!({"k": inner}));
+                assert!(yaml::to_string(&value).len() <= 2 * of(&value), "{depth}");
+            }
+        }
     }
 
     #[test]

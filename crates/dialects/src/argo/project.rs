@@ -167,7 +167,10 @@ pub fn admits_namespace(spec: &AppProjectSpec, namespace: &str) -> bool {
             .strip_prefix('/')
             .and_then(|it| it.strip_suffix('/'))
         {
-            Some(regex) => regex::Regex::new(regex).is_ok_and(|it| it.is_match(namespace)),
+            Some(regex) => regex::RegexBuilder::new(regex)
+                .nest_limit(manifest::size::MAX_REGEX_NESTING)
+                .build()
+                .is_ok_and(|it| it.is_match(namespace)),
             None => glob::matches(pattern, namespace),
         }
     })

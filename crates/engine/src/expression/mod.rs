@@ -12,7 +12,7 @@ use serde_json::Value;
 
 const MAX_LENGTH: usize = 4096;
 const MAX_NESTING: u16 = 24;
-/// A chain such as `a + a + a` nests as deeply as it is long.
+/// The parser follows a chain such as `a + a + a` to its end before it judges its depth.
 const MAX_OPERATORS: usize = 500;
 /// The library recurses with large frames. Only the part that it touches takes memory.
 const STACK_BYTES: usize = 128 << 20;
@@ -47,6 +47,16 @@ impl Expression {
         };
         match contained(parse) {
             Ok(Ok(parsed)) => Ok(Self(parsed)),
+            Ok(Err(errors))
+                if errors
+                    .errors
+                    .iter()
+                    .any(|it| it.msg.contains("Recursion limit")) =>
+            {
+                Err(format!(
+                    "it nests more than {MAX_NESTING} deep, counting each link of a chain such as a + b + c"
+                ))
+            }
             Ok(Err(errors)) => Err(errors.errors.first().map_or_else(String::new, |error| {
                 format!(
                     "line {}, column {}: {}",
@@ -217,6 +227,13 @@ mod tests {
                 "{link}"
             );
         }
+    }
+
+    #[test]
+    fn a_long_chain_is_refused_by_its_limit() {
+        let sum = |links| Expression::parse(&format!("1{}", "+1".repeat(links))).map(drop);
+        assert_eq!(sum(20), Ok(()));
+        assert!(sum(30).unwrap_err().contains("nests more than 24 deep"));
     }
 
     #[test]

@@ -44,7 +44,7 @@ use crate::worker::Tally;
 #[doc(hidden)]
 pub mod parsers {
     pub use super::arguments::vet;
-    pub use super::inputs::{Inputs, quote};
+    pub use super::inputs::{Fault, Inputs, quote};
     pub use super::module::Module;
     pub use super::module::outline::Outline;
     pub use super::plan::read as read_plan;

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use regex::Regex;
+use manifest::size::MAX_REGEX_NESTING;
+use regex::{Regex, RegexBuilder};
 
 use crate::{Result, fail};
 
@@ -51,7 +52,10 @@ impl Patterns {
         if let Some(known) = self.0.get(expression) {
             return Ok(known.clone());
         }
-        let Ok(regex) = Regex::new(&from_go(expression)).map(Rc::new) else {
+        let built = RegexBuilder::new(&from_go(expression))
+            .nest_limit(MAX_REGEX_NESTING)
+            .build();
+        let Ok(regex) = built.map(Rc::new) else {
             return fail(format!("'{shown}' is not a valid regular expression"));
         };
         self.0.insert(expression.to_owned(), regex.clone());

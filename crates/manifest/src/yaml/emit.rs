@@ -10,7 +10,7 @@ use super::quoting::{Traits, escape, is_break, is_printable};
 use super::reread::lose_controls;
 use super::{Error, Map, Node, Resolved, Style, format_float, key_order};
 
-const WIDTH: usize = 80;
+pub(crate) const WIDTH: usize = 80;
 const LONGEST_INLINE_KEY: usize = 128;
 
 /// Appends an object that kustomize has built.

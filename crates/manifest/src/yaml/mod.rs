@@ -21,6 +21,7 @@ mod timestamp;
 use std::sync::Arc;
 
 pub use arcstr::Substr as Text;
+pub(crate) use emit::WIDTH;
 pub use emit::{inline_string, print, string_style};
 pub use encoding::decode;
 pub use json::{built_json, from_json, to_json, to_json_leniently};

@@ -1,5 +1,6 @@
 //! The globs of Argo CD: `*`, `**`, `?`, `[a-z]`, `[!a-z]` and `{a,b}`, with `\` to escape.
 
+use manifest::size::MAX_REGEX_NESTING;
 use regex::{Regex, RegexBuilder};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
@@ -42,6 +43,7 @@ impl Glob {
         let malformed = || format!("the glob '{pattern}' is malformed; check its [ ] and {{ }}");
         let expression = translate(pattern, slash).ok_or_else(malformed)?;
         let built = RegexBuilder::new(&format!("^(?:{expression})$"))
+            .nest_limit(MAX_REGEX_NESTING)
             .dot_matches_new_line(true)
             .build();
         built.map(Self).map_err(|_| malformed())

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kustomize::{Options, Reorder, RootEdit};
+use manifest::size::Tally;
 use manifest::tree::MemoryTree;
 use manifest::yaml::{self, Scalars};
 use manifest::{Diagnostic, Object};
@@ -61,7 +62,8 @@ impl Edits {
         plain: &[String],
         owner: &[(String, String)],
     ) -> Result<Vec<Object>, Diagnostic> {
-        let mut objects = flatten(yaml::load_json(rendered, FILE, Scalars::Kustomize)?)?;
+        let documents = yaml::load_json(rendered, FILE, Scalars::Kustomize)?;
+        let mut objects = flatten(Tally::default().admit(documents)?)?;
         line_breaks::restore(&mut objects, plain);
         let (hooks, rest): (Vec<Object>, Vec<Object>) = (objects.into_iter()).partition(|object| {
             self.hooks != Hooks::WithTheRest && !hook_events(&object.value).is_empty()

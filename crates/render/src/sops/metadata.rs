@@ -1,6 +1,7 @@
 //! The `sops` block of a file: who can open it, which values are encrypted, and its MAC.
 
 use manifest::Diagnostic;
+use manifest::size::MAX_REGEX_NESTING;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
@@ -93,7 +94,12 @@ fn text(block: &Value, field: &str) -> Option<String> {
 fn rule(block: &Value) -> Result<Rule, Diagnostic> {
     let suffix = |field: &str| text(block, field).map(Keys::Suffix);
     let pattern = |field: &str| {
-        let compile = |text: String| RegexBuilder::new(&text).size_limit(MAX_REGEX_BYTES).build();
+        let compile = |text: String| {
+            RegexBuilder::new(&text)
+                .nest_limit(MAX_REGEX_NESTING)
+                .size_limit(MAX_REGEX_BYTES)
+                .build()
+        };
         let compiled = text(block, field).map(compile).transpose();
         compiled
             .map(|pattern| pattern.map(Keys::Pattern))

@@ -463,3 +463,24 @@ fn the_revision_counts_only_where_it_is_used() {
         assert_eq!(read_set.holds(&at("b", "new")), holds, "{image}");
     }
 }
+
+#[test]
+fn files_that_each_fit_have_a_limit_together() {
+    let mut tree = MemoryTree::default();
+    for name in 'a'..='q' {
+        let text = format!(
+            "{}data: {}",
+            config_map(&name.to_string()),
+            crate::aliased()
+        );
+        tree.add_file(&format!("{name}.yaml"), text.into_bytes());
+    }
+    let message = error(&render(
+        &application(json!({"repoURL": "u"})),
+        &inputs(tree),
+    ));
+    assert!(
+        message.starts_with("p.yaml:1: all values come to more than 256 MiB"),
+        "{message}"
+    );
+}

@@ -46,6 +46,11 @@ fn config_map(name: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n")
 }
 
+/// One line of 64 KiB that stands for 16 MiB.
+fn aliased() -> String {
+    format!("[&a {}{}]", "x".repeat(64 << 10), ", *a".repeat(256))
+}
+
 fn render(recipe: &Recipe, inputs: &Inputs) -> Rendering {
     Renderer::default().render(recipe, inputs)
 }

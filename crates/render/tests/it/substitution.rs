@@ -240,3 +240,14 @@ fn what_an_operator_makes_of_a_secret_is_a_secret_too() {
     let rendering = render(&with(&[], |it| it.from = vec![required(id)]), &inputs);
     assert_eq!(rendering.secrets, ["MARKER", "marker", "rker"]);
 }
+
+#[test]
+fn aliases_in_a_variable_count_for_each_object() {
+    let objects = ('a'..='q').map(|name| config_map(&name.to_string()) + "data: ${A}\n---\n");
+    let inputs = files(&[("a.yaml", &String::from_iter(objects))]);
+    let message = error(&render(&with(&[("A", &crate::aliased())], |_| {}), &inputs));
+    assert!(
+        message.contains("ConfigMap/p: all values come to more than 256 MiB"),
+        "{message}"
+    );
+}

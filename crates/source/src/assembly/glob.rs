@@ -30,7 +30,7 @@ impl Glob {
             let message = format!("a glob is longer than {MAX_BYTES} bytes");
             return Err(SourceError::content(message));
         }
-        let refuse = |why: &str| SourceError::content(format!("the glob '{pattern}' {why}"));
+        let refuse = |why: &str| SourceError::content(format!("the glob '{pattern:.200}' {why}"));
         let (mut pending, mut alternatives) = (vec![pattern.to_owned()], Vec::new());
         while let Some(text) = pending.pop() {
             match first_group(&text).map_err(refuse)? {

@@ -8,6 +8,7 @@ mod glob;
 #[cfg(test)]
 mod tests;
 
+use manifest::size::Tally;
 use manifest::tree::join;
 use manifest::values::merge_fields;
 use manifest::yaml::{self, Scalars};
@@ -203,7 +204,11 @@ impl Assembly {
     fn merged(&self, base: &File, to: &str, upper: &File, from: &str) -> Result<File, SourceError> {
         let mut values = values_of(base, to)?;
         merge_fields(&mut values, &values_of(upper, from)?);
-        let text = yaml::to_string(&values.into());
+        let values = values.into();
+        Tally::default()
+            .add(&values)
+            .map_err(SourceError::content)?;
+        let text = yaml::to_string(&values);
         match self.store.files([("merged", text)])?.0.node("merged") {
             Some(Node::File(file)) => Ok(file),
             _ => Err(SourceError::storage("the merged file was not stored")),

@@ -155,6 +155,7 @@ mod tests {
             ("oci://r.example/A", None),
             ("oci://r.example/", None),
             ("oci://me:secret@r.example/a", None),
+            ("oci://me:secret@r.example", None),
         ] {
             let parsed = url.parse::<Address>().map(|address| address.to_string());
             assert_eq!(parsed.as_deref().ok(), want, "{url}");

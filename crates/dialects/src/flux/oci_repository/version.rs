@@ -1,7 +1,8 @@
 //! Finds the manifest that an OCIRepository's `ref` names today.
 
 use api::flux::OciRepositorySpec;
-use regex::Regex;
+use manifest::size::MAX_REGEX_NESTING;
+use regex::RegexBuilder;
 use source::SourceError;
 use source::oci::{Address, CHART_LAYER, OciDigest, Repository};
 use source::semver::{Range, Version};
@@ -81,7 +82,12 @@ pub fn highest(
     filter: Option<&str>,
     is_chart: bool,
 ) -> Result<String, SourceError> {
-    let filter = filter.map(Regex::new).transpose();
+    let compile = |text| {
+        RegexBuilder::new(text)
+            .nest_limit(MAX_REGEX_NESTING)
+            .build()
+    };
+    let filter = filter.map(compile).transpose();
     let filter = filter.map_err(|cause| SourceError::content(format!("semverFilter: {cause}")))?;
     let allowed: Range = (range.parse())
         .map_err(|cause| SourceError::content(format!("semver '{range}' parse error: {cause}")))?;

@@ -9,6 +9,7 @@ use jaq_core::load::lex::StrPart;
 use jaq_core::load::parse::{BinaryOp, Term};
 use jaq_core::ops::Cmp;
 use jaq_core::path::{Opt, Part};
+use manifest::size::MAX_REGEX_NESTING;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
@@ -213,7 +214,10 @@ fn lower_call(name: &str, arguments: &[Term<&str>]) -> Result<Filter, String> {
         ("contains", [part]) => Filter::Text(|it, part| it.contains(part), text(part)?),
         ("test", [pattern]) => {
             let mut builder = RegexBuilder::new(&text(pattern)?);
-            let regex = builder.size_limit(MAX_REGEX_BYTES).build();
+            let regex = builder
+                .nest_limit(MAX_REGEX_NESTING)
+                .size_limit(MAX_REGEX_BYTES)
+                .build();
             Filter::Matches(regex.map_err(|_| "test has a pattern that is invalid or too large")?)
         }
         _ => return refuse(&format!("function {name}/{}", arguments.len())),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use gotmpl::Value;
+use manifest::size::MAX_REGEX_NESTING;
 use regex::{NoExpand, Regex};
 
 use super::super::values::{Map, show};
@@ -176,7 +177,10 @@ fn numbered(parts: Vec<&str>) -> Outcome {
 
 fn regex(it: Arguments) -> Result<Regex, String> {
     let mut builder = regex::RegexBuilder::new(it.text(0)?);
-    let built = builder.size_limit(1 << 22).build();
+    let built = builder
+        .nest_limit(MAX_REGEX_NESTING)
+        .size_limit(1 << 22)
+        .build();
     built.map_err(|error| error.to_string())
 }
 
