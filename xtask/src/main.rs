@@ -1,10 +1,12 @@
 //! Tasks for developers: `cargo xtask --help`.
 
 mod bench;
+mod chaos;
 mod compare;
 mod e2e;
 mod fuzz;
 mod kustomize;
+mod limits;
 mod rig;
 
 use std::process::ExitCode;
@@ -16,6 +18,8 @@ use clap::Parser;
 enum Task {
     /// Measure the controller, against Flux or Argo CD if its binaries are given
     Bench(bench::Args),
+    /// Make random commits under random faults, and check what must always hold
+    Chaos(chaos::Args),
     /// Play the same commits to hawser and to Flux or Argo CD, and compare the clusters
     Compare(compare::Args),
     /// Compare `hawser kustomize` with the real kustomize on every root of the corpus
@@ -24,8 +28,10 @@ enum Task {
     BenchKustomize(kustomize::bench::Args),
     /// Write the table of merge keys from an OpenAPI document
     MergeKeys(kustomize::merge_keys::Args),
-    /// Feed a parser with mutated inputs until it panics or hangs
+    /// Feed parsers with mutated inputs, under a cap on memory and time
     Fuzz(fuzz::Args),
+    /// Try each limit from both sides, under a cap on memory and time
+    Limits(limits::Args),
     /// Run the tests that need sshd and gpg
     E2e,
 }
@@ -33,11 +39,13 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(args) => bench::run(args),
+        Task::Chaos(args) => chaos::run(args),
         Task::Compare(args) => compare::run(args),
         Task::Corpus(args) => kustomize::compare::run(args).map(|()| ExitCode::SUCCESS),
         Task::BenchKustomize(args) => kustomize::bench::run(args).map(|()| ExitCode::SUCCESS),
         Task::MergeKeys(args) => kustomize::merge_keys::run(args).map(|()| ExitCode::SUCCESS),
-        Task::Fuzz(args) => fuzz::run(args).map(|()| ExitCode::SUCCESS),
+        Task::Fuzz(args) => fuzz::run(args),
+        Task::Limits(args) => limits::run(args),
         Task::E2e => e2e::run(),
     };
     outcome.unwrap_or_else(|error| {
