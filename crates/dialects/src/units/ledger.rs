@@ -18,7 +18,8 @@ pub struct StatusLedger<K: UnitKind> {
     writer: Writer,
     conventions: Arc<Conventions>,
     facts: Arc<Mutex<K::Facts>>,
-    status: K::Status,
+    /// As JSON text, which takes a third of the room.
+    status: Box<str>,
     /// The server refuses a new finalizer on a resource that is being deleted.
     deleting: bool,
     progressing_since: Option<Instant>,
@@ -44,7 +45,7 @@ impl<K: UnitKind> StatusLedger<K> {
         Self {
             facts: facts.clone(),
             writer,
-            status,
+            status: pack(&status),
             conventions: unit.conventions.clone(),
             deleting: unit.deleting,
             progressing_since: None,
@@ -53,7 +54,8 @@ impl<K: UnitKind> StatusLedger<K> {
 
     async fn store(&mut self, report: &Report, changes: &[Change]) -> Result<(), SaveError> {
         if report.outcome == Outcome::Released {
-            for event in K::events(&self.status, &self.status, report, changes) {
+            let status = self.status();
+            for event in K::events(&status, &status, report, changes) {
                 self.writer.announce(event).await;
             }
             return Ok(self.writer.release().await?);
@@ -72,17 +74,18 @@ impl<K: UnitKind> StatusLedger<K> {
             .progressing_since
             .map_or(Duration::ZERO, |since| since.elapsed());
         let mut tries = 1;
-        let next = loop {
+        let (before, next) = loop {
             let context = Context {
                 took,
                 conventions: &self.conventions,
                 facts: self.facts.lock().clone(),
             };
-            let next = K::next(&self.status, report, &context);
-            let exclusive = K::inventory(&next) != K::inventory(&self.status);
+            let before = self.status();
+            let next = K::next(&before, report, &context);
+            let exclusive = K::inventory(&next) != K::inventory(&before);
             match self
                 .writer
-                .set_status(&json!(self.status), &json!(next), exclusive)
+                .set_status(&json!(before), &json!(next), exclusive)
                 .await
             {
                 Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {
@@ -90,24 +93,34 @@ impl<K: UnitKind> StatusLedger<K> {
                     let object = self.writer.reread().await?;
                     self.catch_up(&object)?;
                 }
-                written => break written.map(|()| next)?,
+                written => break written.map(|()| (before, next))?,
             }
         };
-        let before = std::mem::replace(&mut self.status, next);
+        self.status = pack(&next);
         self.progressing_since = is_progressing(&report.outcome)
             .then(|| self.progressing_since.unwrap_or_else(Instant::now));
-        for event in K::events(&before, &self.status, report, changes) {
+        for event in K::events(&before, &next, report, changes) {
             self.writer.announce(event).await;
         }
         Ok(())
     }
 
+    fn status(&self) -> K::Status {
+        serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
     fn catch_up(&mut self, object: &Value) -> Result<(), SaveError> {
-        let known = inventory(K::inventory(&self.status));
-        self.status = read_status::<K>(object);
-        match inventory(K::inventory(&self.status)) {
+        let known = inventory(K::inventory(&self.status()));
+        let status = read_status::<K>(object);
+        self.status = pack(&status);
+        match inventory(K::inventory(&status)) {
             theirs if theirs == known => Ok(()),
             theirs => Err(SaveError::InventoryChanged(theirs)),
         }
     }
+}
+
+fn pack(status: &impl serde::Serialize) -> Box<str> {
+    let text = serde_json::to_string(status).unwrap_or_default();
+    text.as_str().into()
 }

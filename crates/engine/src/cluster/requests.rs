@@ -1,6 +1,7 @@
 //! Sends JSON requests, each with a deadline, and again if the server asks for that.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -37,6 +38,7 @@ pub enum Patch {
 pub struct Api {
     client: kube::Client,
     lanes: Arc<Lanes>,
+    answers: Arc<AtomicU64>,
     acting_as: Option<Arc<str>>,
     /// Set for any cluster but the one that holds the units.
     name: Option<Arc<str>>,
@@ -52,6 +54,7 @@ impl Api {
         Self {
             client,
             lanes: Arc::new(Lanes::new(patience)),
+            answers: Arc::default(),
             acting_as: None,
             name: None,
         }
@@ -78,6 +81,11 @@ impl Api {
             acting_as: user,
             ..self.clone()
         }
+    }
+
+    /// How many requests have succeeded so far.
+    pub(crate) fn answers(&self) -> u64 {
+        self.answers.load(Ordering::Relaxed)
     }
 
     /// `None` if the object does not exist.
@@ -208,6 +216,7 @@ impl Api {
             let response = self.insist(&lane, &request).await?;
             let status = response.status();
             if status.is_success() {
+                self.answers.fetch_add(1, Ordering::Relaxed);
                 return take(response).await;
             }
             let error = ApiError::from_status(status.as_u16(), &collect(response).await?);

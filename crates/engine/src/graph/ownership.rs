@@ -142,7 +142,7 @@ impl Graph {
         {
             let at_site = self.parties.entry(node.unit.site.clone()).or_default();
             let parties = at_site.entry(object.clone()).or_default();
-            parties.holders.push(me.clone());
+            enlist(&mut parties.holders, me);
         }
     }
 
@@ -312,7 +312,7 @@ impl Graph {
         let parties = at_site.entry(object.clone()).or_default();
         list(parties).retain(|known| known != unit);
         if member {
-            list(parties).push(unit.clone());
+            enlist(list(parties), unit);
         } else if parties.holders.is_empty() && parties.wanters.is_empty() {
             at_site.remove(object);
         }
@@ -370,4 +370,12 @@ impl Graph {
 
 fn wish_of(node: &Node, object: &ObjectId) -> Option<Digest> {
     *node.wanted.as_ref()?.get(object)?
+}
+
+/// Nearly every list has one member, and a push alone would make room for four.
+fn enlist(list: &mut Vec<ObjectId>, unit: &ObjectId) {
+    if list.is_empty() {
+        list.reserve_exact(1);
+    }
+    list.push(unit.clone());
 }

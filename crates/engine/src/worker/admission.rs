@@ -4,19 +4,20 @@
 //! and a few at a time finish one after the other, where thousands would all finish last.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 const PASSES_AT_ONCE: usize = 32;
-/// If no pass ends for so long, those under way count as stuck and make room for others.
+/// If no pass ends and no request succeeds for so long, the passes under way count as stuck, and
+/// make room for others. A server that is only slow still answers, and gets no more to do.
 const STANDSTILL: Duration = Duration::from_millis(500);
 
 pub struct Admission {
     places: Semaphore,
-    last_end: Mutex<Instant>,
+    ended: AtomicU64,
     turnstile: Semaphore,
 }
 
@@ -24,28 +25,30 @@ impl Default for Admission {
     fn default() -> Self {
         Self {
             places: Semaphore::new(PASSES_AT_ONCE),
-            last_end: Mutex::new(Instant::now()),
+            ended: AtomicU64::new(0),
             turnstile: Semaphore::new(1),
         }
     }
 }
 
 impl Admission {
-    /// First come, first served.
-    pub async fn admit<T>(&self, pass: impl Future<Output = T>) -> T {
-        let mut place = self.places.acquire().await.ok();
+    /// First come, first served. `answers` counts the cluster's.
+    pub async fn admit<T>(&self, answers: impl Fn() -> u64, pass: impl Future<Output = T>) -> T {
+        let place = self.places.acquire().await;
+        let progress = || self.ended.load(Ordering::Relaxed) + answers();
         let mut pass = pin!(pass);
         let done = loop {
+            let before = progress();
             match timeout(STANDSTILL, &mut pass).await {
                 Ok(done) => break done,
-                Err(_) if self.last_end.lock().elapsed() < STANDSTILL => {}
+                Err(_) if progress() != before => {}
                 Err(_) => {
-                    place.take();
+                    drop(place);
                     break pass.await;
                 }
             }
         };
-        *self.last_end.lock() = Instant::now();
+        self.ended.fetch_add(1, Ordering::Relaxed);
         done
     }
 
@@ -67,15 +70,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn passes_that_move_keep_their_places() {
+    async fn slow_passes_keep_their_places_while_the_server_answers() {
         let (admission, under_way, most) = (Admission::default(), Cell::new(0), Cell::new(0));
         let pass = async || {
             under_way.set(under_way.get() + 1);
             most.set(most.get().max(under_way.get()));
-            tokio::task::yield_now().await;
+            tokio::time::sleep(STANDSTILL * 3 / 2).await;
             under_way.set(under_way.get() - 1);
         };
-        join_all((0..500).map(|_| admission.admit(pass()))).await;
+        let count = Cell::new(0);
+        let answers = || count.replace(count.get() + 1);
+        join_all((0..=PASSES_AT_ONCE).map(|_| admission.admit(answers, pass()))).await;
         assert_eq!(most.get(), PASSES_AT_ONCE);
     }
 
@@ -83,14 +88,14 @@ mod tests {
     async fn passes_that_hang_stop_no_other() {
         let (admission, begun) = (Admission::default(), Notify::new());
         let hanging = join_all((0..PASSES_AT_ONCE).map(|_| {
-            admission.admit(async {
+            admission.admit(|| 0, async {
                 begun.notify_one();
                 pending::<()>().await;
             })
         }));
         let other = async {
             begun.notified().await;
-            admission.admit(async { "done" }).await
+            admission.admit(|| 0, async { "done" }).await
         };
         tokio::select! {
             _ = hanging => unreachable!(),

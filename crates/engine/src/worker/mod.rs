@@ -142,7 +142,8 @@ impl Worker {
         if matches!(source, SourceState::Available(new) if self.rendering.carry_over(&new)) {
             cluster.admission.give_way().await;
         }
-        cluster.admission.admit(self.pass_and_save()).await
+        let answers = || cluster.api.answers();
+        cluster.admission.admit(answers, self.pass_and_save()).await
     }
 
     /// Boxes its parts, so that a worker that idles or waits does not hold the memory of a pass.
