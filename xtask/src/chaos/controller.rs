@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tools::Watchdog;
 
 use super::disk::Disk;
+use super::files::{NEVER, POLL};
 use super::fleet::HOME;
 use super::programs::Programs;
 use crate::rig;
@@ -31,7 +32,7 @@ impl Controller {
         command
             .args(["controller", "--listen=127.0.0.1:0", "--log-level=debug"])
             .args(["--argocd-namespace", HOME, "--home-namespace", HOME])
-            .args(["--argo-poll=10h", "--workspace-interval=10h"])
+            .args(["--argo-poll", POLL, "--workspace-interval", NEVER])
             .arg("--artifact-address=hawser.invalid")
             .arg("--kubeconfig")
             .arg(kubeconfig)

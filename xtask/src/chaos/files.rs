@@ -16,7 +16,9 @@ pub const ARGO_ROOT: &str = "argo-root";
 /// In the message of each unit that a flaw has broken.
 pub const FLAW: &str = "flaw";
 /// Longer than a run, so that no interval makes up for a lost event.
-const NEVER: &str = "10h";
+pub const NEVER: &str = "10h";
+/// Each commit is announced. This only bounds the wait after a fetch has failed.
+pub const POLL: &str = "2s";
 const TEMPLATE: &str = "{{- range .Values.objects }}\n---\n{{ tpl (toYaml .) $ }}\n{{- end }}\n";
 
 pub struct Layout {
@@ -80,7 +82,7 @@ pub fn chart_version(unit: &Unit) -> String {
 impl Layout {
     /// All that is not in Git.
     pub fn roots(&self) -> [Value; 3] {
-        let spec = json!({"url": self.url, "ref": {"branch": "main"}, "interval": NEVER});
+        let spec = json!({"url": self.url, "ref": {"branch": "main"}, "interval": POLL});
         let mut argo = self.application(ARGO_ROOT, ARGO_ROOT, HOME);
         argo["spec"]["syncPolicy"]["automated"]["allowEmpty"] = true.into();
         [
@@ -270,9 +272,9 @@ fn manifests(unit: &Unit) -> Vec<(String, String)> {
     Vec::from_iter(all.map(|(name, text)| (format!("{name}.yaml"), text)))
 }
 
-/// The server's complaint quotes the value.
+/// Only the server knows that its key is not allowed.
 fn refused_secret(unit: &Unit) -> Value {
-    let data = json!({"key": [unit.password()]});
+    let data = json!({"bad key": unit.password()});
     object("Secret", TARGET, FLAW, "stringData", data)
 }
 

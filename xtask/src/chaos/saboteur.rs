@@ -57,6 +57,8 @@ pub struct Traffic {
     pub requests: u64,
     /// Writes and faults.
     pub upsets: u64,
+    /// Writes of a status.
+    pub reports: u64,
     pub last: Option<Instant>,
 }
 
@@ -142,6 +144,7 @@ impl Saboteur {
         let mut state = self.state.lock();
         state.traffic.requests += 1;
         state.traffic.upsets += u64::from(request.is_write());
+        state.traffic.reports += u64::from(Aim::Status.fits(request));
         state.traffic.last = Some(Instant::now());
         let mut due = None;
         for (position, (fault, passed)) in state.armed.iter_mut().enumerate() {

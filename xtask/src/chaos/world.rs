@@ -27,7 +27,7 @@ use super::tail::Tail;
 use crate::rig::{self, Requests, Write};
 
 const TICK: Duration = Duration::from_millis(10);
-/// A look costs fifteen lists, so one is taken when the controller has been quiet for so long.
+/// A look costs fifteen lists, so one is taken when the controller has been quiet for so long after a report.
 const LULL: Duration = Duration::from_millis(60);
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(700);
 /// After this, a controller that sends nothing counts as out of work.
@@ -65,6 +65,8 @@ pub struct World<'a> {
     to_approve: BTreeSet<String>,
     live: Live,
     looked: (Instant, Traffic),
+    /// The last look showed nothing wrong, but something happened meanwhile.
+    was_nearly_there: bool,
     deletions: Deletions,
     applies: Applies,
     audit: Tail,
@@ -125,6 +127,7 @@ impl<'a> World<'a> {
             to_approve: BTreeSet::new(),
             live: Live::default(),
             looked: (Instant::now(), Traffic::default()),
+            was_nearly_there: false,
             deletions: Deletions::default(),
             applies: Applies::default(),
             log: Tail::open(&within(LOG))?,
@@ -258,7 +261,8 @@ impl<'a> World<'a> {
         let mut calm_since = Instant::now();
         loop {
             let has_looked = self.look()?;
-            if !self.saboteur.is_calm()? {
+            let is_calm = self.saboteur.is_calm()?;
+            if !is_calm {
                 calm_since = Instant::now();
             }
             let is_late = calm_since.elapsed() > self.patience;
@@ -272,8 +276,10 @@ impl<'a> World<'a> {
             };
             let mut findings = expected.judge(&self.live);
             if findings.is_empty() && has_looked && self.saboteur.stand_down(self.looked.1) {
+                self.was_nearly_there = false;
                 return Ok(());
             }
+            self.was_nearly_there = findings.is_empty() && is_calm;
             if is_late && !findings.is_empty() {
                 return self.judge_conduct(findings);
             }
@@ -298,10 +304,8 @@ impl<'a> World<'a> {
         self.tick()?;
         let (traffic, (then, seen)) = (self.saboteur.traffic(), self.looked);
         let is_lull = traffic.last.is_some_and(|last| last.elapsed() > LULL);
-        let is_worth_it = match traffic.requests > seen.requests {
-            true => is_lull && then.elapsed() > LULL * 2,
-            false => then.elapsed() > IDLE,
-        };
+        let has_news = self.was_nearly_there || traffic.reports > seen.reports;
+        let is_worth_it = has_news && is_lull && then.elapsed() > LULL;
         if !is_worth_it && then.elapsed() < LONGEST_BETWEEN_LOOKS {
             return Ok(false);
         }
