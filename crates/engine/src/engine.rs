@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use render::Fetcher;
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use crate::cluster::Api;
 use crate::crossplane::Lookalikes;
@@ -100,6 +101,8 @@ pub(crate) struct Shared {
     /// For those that have given their turn back while they wait for a program.
     pub slow_renders: Semaphore,
     pub lazy_saves: Line,
+    /// When a source last had news.
+    pub published_at: Mutex<Instant>,
     /// Workers that have yet to track their stored inventory.
     pub loading: Tally,
     /// Workers that are in a pass, or wait for their turn to make one.
@@ -141,6 +144,7 @@ impl Engine {
             renders: Semaphore::new(cores.clamp(2, 8)),
             slow_renders: Semaphore::new(SLOW_RENDERS_AT_ONCE),
             lazy_saves: Line::new(LAZY_SAVES_AT_ONCE),
+            published_at: Mutex::new(Instant::now()),
             loading: Tally::default(),
             busy: Tally::default(),
             running: Tally::default(),
@@ -219,6 +223,7 @@ impl Engine {
 
     /// `None` says that the source's resource is gone.
     pub fn publish(&self, source: &ObjectId, state: Option<SourceState>) {
+        *self.0.published_at.lock() = Instant::now();
         self.0.graph.lock().publish(source, state);
     }
 

@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 const PASSES_AT_ONCE: usize = 32;
 /// If no pass ends and no request succeeds for so long, the passes under way count as stuck, and
 /// make room for others. A server that is only slow still answers, and gets no more to do.
 const STANDSTILL: Duration = Duration::from_millis(500);
+/// Nor may stuck passes keep their places for long because something else gets answers.
+const LONGEST_STAY: Duration = Duration::from_secs(10);
 
 pub struct Admission {
     places: Semaphore,
@@ -36,12 +38,12 @@ impl Admission {
     pub async fn admit<T>(&self, answers: impl Fn() -> u64, pass: impl Future<Output = T>) -> T {
         let place = self.places.acquire().await;
         let progress = || self.ended.load(Ordering::Relaxed) + answers();
-        let mut pass = pin!(pass);
+        let (mut pass, admitted) = (pin!(pass), Instant::now());
         let done = loop {
             let before = progress();
             match timeout(STANDSTILL, &mut pass).await {
                 Ok(done) => break done,
-                Err(_) if progress() != before => {}
+                Err(_) if progress() != before && admitted.elapsed() < LONGEST_STAY => {}
                 Err(_) => {
                     drop(place);
                     break pass.await;

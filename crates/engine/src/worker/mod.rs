@@ -79,7 +79,8 @@ impl Worker {
         ledger: Box<dyn Ledger>,
     ) -> JoinHandle<()> {
         let (loading, running) = (shared.loading.join(), shared.running.join());
-        let worker = Self {
+        // Boxed, since each future that it is moved through would keep room for a copy.
+        let worker = Box::new(Self {
             rendering: Rendering::default(),
             releasing: None,
             terraforming: None,
@@ -92,21 +93,21 @@ impl Worker {
             shared,
             unit,
             waker,
-        };
+        });
         tokio::spawn(async move {
             worker.run(loading).await;
             drop(running);
         })
     }
 
-    async fn run(mut self, loading: Member) {
+    async fn run(mut self: Box<Self>, loading: Member) {
         Box::pin(self.track_what_is_stored()).await;
         drop(loading);
         let mut life = self.shared.life.subscribe();
         let _ = life.wait_for(|life| *life >= Life::Running).await;
         while self.goes_on() {
             let busy = self.shared.busy.join();
-            let wake_at = self.pass_in_turn().await;
+            let wake_at = Box::pin(self.pass_in_turn()).await;
             drop(busy);
             if !self.save_lazily().await {
                 continue;
@@ -121,7 +122,7 @@ impl Worker {
                 _ = life.changed() => {}
             }
         }
-        let _ = self.books.save().await;
+        let _ = Box::pin(self.books.save()).await;
     }
 
     fn goes_on(&self) -> bool {
@@ -288,7 +289,11 @@ impl Worker {
             let due = due.unwrap_or(since + LAZY_SAVE_DELAY);
             sleep_until(due).await;
             let _ = timeout_at(due + LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
-            shared.lazy_saves.turn(since).await
+            let turn = shared.lazy_saves.turn(since).await;
+            // A newer commit's writes go ahead of the line that the one before has left.
+            let published_at = *shared.published_at.lock();
+            let _ = timeout_at(published_at + LAZY_SAVE_PATIENCE, shared.busy.zero()).await;
+            turn
         };
         let _turn = tokio::select! {
             biased;
