@@ -38,7 +38,7 @@ impl FromStr for Address {
         }
         if let Some((_, tag)) = name.split_once(':') {
             // It may be the password of `user:password@host`.
-            if tag.contains('@') && !tag.contains("@sha") {
+            if tag.contains('@') && !tag.contains("@sha256:") {
                 return Err(malformed());
             }
             let message = format!("URL must not contain a tag; remove ':{tag}'");
@@ -156,6 +156,7 @@ mod tests {
             ("oci://r.example/", None),
             ("oci://me:secret@r.example/a", None),
             ("oci://me:secret@r.example", None),
+            ("oci://me:secret@shared.example", None),
         ] {
             let parsed = url.parse::<Address>().map(|address| address.to_string());
             assert_eq!(parsed.as_deref().ok(), want, "{url}");
