@@ -92,7 +92,9 @@ async fn an_object_whose_creation_was_never_confirmed_is_still_pruned() {
     world.ready_at("shop", &world.push().await).await;
 
     let lag = Disturbance::Lag(Duration::from_secs(3600));
+    let started = std::time::Instant::now();
     while proxy.disturb_watches(lag, |it| it.starts_with("/api/v1/configmaps")) == 0 {
+        assert!(started.elapsed() < crate::world::deadline());
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     proxy.set_rule(|request| match is_write_to(request, "/configmaps/extra") {
