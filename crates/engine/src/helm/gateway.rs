@@ -21,7 +21,7 @@ use tools::Run;
 use super::arguments::Command;
 use super::kinds::{Answer, Kinds};
 use super::revision::Entry;
-use super::sweep::{Due, sweep};
+use super::sweep::{Due, Sweep};
 use super::writes::{Update, Writes, Written};
 use super::{Action, ReleaseName, lookups, storage};
 use crate::cluster::loopback::{self, Call, MAX_BODY, refusal};
@@ -49,6 +49,8 @@ pub struct Clearance {
     /// Only failed revisions have these. They go before the next one is made.
     pub strays: HashSet<ObjectId>,
     pub due: Due,
+    /// For an uninstall, Helm's `--cascade`.
+    pub cascade: Option<String>,
 }
 
 impl Clearance {
@@ -236,7 +238,13 @@ impl Gateway {
     ) -> Result<Response, ApiError> {
         if method != Method::GET {
             let due = Due::before(self.action, &method, &body);
-            sweep(&self.api, &self.clearance, due, |id| self.has_heir(id)).await?;
+            let sweep = Sweep {
+                api: &self.api,
+                unit: &self.unit,
+                name: &self.name,
+                clearance: &self.clearance,
+            };
+            sweep.run(due, |id| self.has_heir(id)).await?;
         }
         {
             let mut writes = self.writes.lock();
@@ -267,9 +275,9 @@ impl Gateway {
             .is_some_and(|format| format.as_bytes().starts_with(b"application/apply-patch"));
         let is_delete = method == Method::DELETE;
         let response = self.relay(method, target, headers, body).await?;
-        if is_delete {
+        if is_delete && response.status().is_success() {
             let path = canonical(target.split('?').next().unwrap_or_default());
-            self.clearance.lock().settle(&path, response.status());
+            self.clearance.lock().settle(&path);
         }
         if !is_write || !response.status().is_success() {
             return Ok(response);

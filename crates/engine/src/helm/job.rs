@@ -113,6 +113,9 @@ impl Job {
             &order.command,
             waker.clone(),
         ));
+        if order.command.action == super::Action::Uninstall {
+            order.clearance.cascade = Some(order.release.removal.cascade.clone());
+        }
         *gateway.clearance.lock() = std::mem::take(&mut order.clearance);
         if !order.command.renders() {
             gateway.kinds.lock().switch_off();

@@ -6,13 +6,15 @@
 use std::ops::ControlFlow::Continue;
 
 use super::Releasing;
-use super::clearance::dropped;
+use super::clearance::{dropped, is_made_by};
 use crate::helm::ReleaseName;
 use crate::helm::revision::Entry;
+use crate::report::Phase;
 use crate::worker::pass::{Flow, Pass};
 
 impl Pass<'_> {
-    /// The objects of those revisions, but for the `known` ones.
+    /// The objects of those revisions, but for the `known` ones. A revision may name one that
+    /// it never got to write, and that is not the release's.
     pub(super) async fn strays(
         &mut self,
         state: &Releasing,
@@ -26,6 +28,20 @@ impl Pass<'_> {
                 strays.extend(dropped(dropped(placed.await?, known), &strays));
             }
         }
-        Continue(strays)
+        let mut made = Vec::new();
+        for entry in self.track_entries(&strays).await? {
+            let Some(managed) = self.objects.managed.get(&entry.id) else {
+                continue;
+            };
+            // The watch may not have told us of it yet.
+            let read = managed.tracked.read(&self.api).await;
+            let read = read.map_err(|error| format!("cannot read {}: {error}", entry.id));
+            self.or_retry(Phase::Apply, read)?;
+            let live = self.objects.live(&entry.id);
+            if live.seen().is_some_and(|seen| is_made_by(seen, name)) {
+                made.push(entry.clone());
+            }
+        }
+        Continue(made)
     }
 }

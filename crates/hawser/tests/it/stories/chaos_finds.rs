@@ -79,6 +79,37 @@ async fn an_object_that_helm_fails_to_read_is_deleted_all_the_same() {
     assert_eq!(maps_in(&helm).await, ["a"]);
 }
 
+#[tokio::test]
+async fn what_helm_never_wrote_or_was_told_to_keep_is_not_swept_away() {
+    let mut helm = Helm::start("chaos-not-swept").await;
+    let proxy = helm.behind_proxy();
+    helm.kube.apply("test", &config_map("by-hand", "")).await;
+    helm.want("web", &maps(&["a", "kept"]), json!({})).await;
+    helm.ready_as("web", 1).await;
+    let writes_it = |it: &Request| it.is_write() && it.path().ends_with("/configmaps/by-hand");
+    once(&proxy, writes_it, || Fate::Refuse(500));
+    helm.want("web", &maps(&["a", "by-hand", "kept"]), json!({}))
+        .await;
+    helm.has("web", "Stalled", "RetriesExceeded").await;
+
+    // The guard has permitted the deletion by the time that Helm stores its revision.
+    let (go, gate) = std::sync::mpsc::channel::<()>();
+    let gate = std::sync::Mutex::new(gate);
+    proxy.set_rule(move |request| {
+        if request.is_write() && request.path().ends_with("/configmaps/a") {
+            let _ = gate.lock().unwrap().recv();
+        }
+        Fate::Pass
+    });
+    helm.want("web", &maps(&["a"]), json!({})).await;
+    helm.revision_is("web", 3, "pending-upgrade").await;
+    let keep = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    helm.kube.patch("test", "ConfigMap/kept", keep).await;
+    drop(go);
+    helm.ready_as("web", 3).await;
+    assert_eq!(maps_in(&helm).await, ["a", "by-hand", "kept"]);
+}
+
 /// With the Terraform `db`, whose one resource and one output have the Secret's `word`.
 async fn with_terraform(name: &'static str) -> (World, ApiProxy) {
     Toolbox::from_env().unwrap().path(Tool::Tofu).await.unwrap();
