@@ -18,6 +18,13 @@ use crate::unit::Unit;
 const DEADLINE: Duration = Duration::from_secs(90);
 /// A program that takes longer lets another unit render meanwhile.
 const TURN: Duration = Duration::from_secs(3);
+/// Go's words for what is no fault of the chart.
+const MACHINE_FAULTS: [&str; 4] = [
+    "no space left on device",
+    "input/output error",
+    "too many open files",
+    "cannot allocate memory",
+];
 
 pub struct Children {
     pub shared: Arc<Shared>,
@@ -101,7 +108,12 @@ impl Programs for Children {
         }
         let said = String::from_utf8_lossy(&output.stderr);
         let said = said.replace("Use --debug flag to render out invalid YAML", "");
+        let is_machine_s = !directory.path().join(CHART_FILE).is_file()
+            || MACHINE_FAULTS.iter().any(|words| said.contains(words));
         Err(match job::cause_in(&said) {
+            Some(cause) if is_machine_s => {
+                Failure::Passing(format!("helm template failed: {cause}"))
+            }
             Some(cause) => Failure::Lasting(format!("helm template failed: {cause}")),
             None => Failure::Passing(format!("helm template ended with {}", output.status)),
         })

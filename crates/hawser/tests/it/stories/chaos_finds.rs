@@ -1,11 +1,13 @@
 //! What `cargo xtask chaos` has found, each with its fault at a fixed place.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use testkit::http::Request;
 use testkit::{ApiProxy, Fate};
 use tools::{Tool, Toolbox};
 
+use super::argo;
 use super::helm::{Helm, refused};
 use super::prelude::*;
 
@@ -108,6 +110,47 @@ async fn what_helm_never_wrote_or_was_told_to_keep_is_not_swept_away() {
     drop(go);
     helm.ready_as("web", 3).await;
     assert_eq!(maps_in(&helm).await, ["a", "by-hand", "kept"]);
+}
+
+#[tokio::test]
+async fn a_chart_whose_directory_is_wiped_under_helm_is_rendered_again() {
+    let mut world = World::start("chaos-wiped-chart").await;
+    world.controller.kill();
+    let helm = Toolbox::from_env().unwrap().path(Tool::Helm).await.unwrap();
+    let bin = world.controller.directory();
+    let (wiped, stand_in) = (bin.join("wiped"), bin.join("helm"));
+    let wipe = format!("[ \"$1\" = template ] && mkdir {wiped:?} 2>&- && rm chart.tgz");
+    let script = format!("#!/bin/sh\n{wipe}\nexec {helm:?} \"$@\"\n");
+    std::fs::write(&stand_in, script).unwrap();
+    std::fs::set_permissions(&stand_in, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = tokio::process::Command::from(crate::world::hawser());
+    command
+        .args([
+            "controller",
+            "--listen=127.0.0.1:0",
+            "--namespace",
+            world.name,
+        ])
+        .env(
+            "PATH",
+            format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()),
+        )
+        .env(
+            "HAWSER_KUBECONFIG",
+            world.cluster.kubeconfig_for(world.name),
+        )
+        .env("HAWSER_STATE_DIR", bin.join("state"))
+        .stderr(std::process::Stdio::null());
+    let _controller = command.kill_on_drop(true).spawn().unwrap();
+
+    let about = "{apiVersion: v2, name: web, version: 1.0.0}";
+    world.repo.write("web/Chart.yaml", about);
+    world.put("web/templates/a.yaml", &maps(&["a"]));
+    let commit = world.repo.commit("Add a chart");
+    argo::follow(&world, "web", json!({})).await;
+    argo::synced(&world, "web", &commit).await;
+    assert!(wiped.exists());
+    assert_eq!(maps_in(&world).await, ["a"]);
 }
 
 /// With the Terraform `db`, whose one resource and one output have the Secret's `word`.
