@@ -86,14 +86,27 @@ pub(super) async fn restart_api_server(
     client: &Client,
     patience: Duration,
 ) -> Result<(), StartError> {
-    let command = servers.take_down(Tool::KubeApiserver);
-    let command = command.ok_or(Stopped::OnRequest)?;
+    let server = Tool::KubeApiserver;
+    let take_down = || servers.take_down(server).ok_or(Stopped::OnRequest);
     let ready = async {
-        until_found(client, "/readyz").await;
+        loop {
+            servers.set_restarting(server, true);
+            let ended = async {
+                while servers.is_running(server) {
+                    sleep(POLL).await;
+                }
+            };
+            tokio::select! {
+                () = until_found(client, "/readyz") => break,
+                // On a busy machine it gives up on its own start after a minute.
+                () = ended => servers.spawn(server, take_down()?, dir.log(server))?,
+            }
+        }
+        servers.set_restarting(server, false);
         Ok(())
     };
     let boot = Boot::new(servers, dir, patience);
-    boot.start(Tool::KubeApiserver, command, ready).await
+    boot.start(server, take_down()?, ready).await
 }
 
 struct Boot<'a> {

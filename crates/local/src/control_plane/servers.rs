@@ -32,7 +32,7 @@ struct Running {
     server: Tool,
     command: Command,
     process: u32,
-    /// Its death is our doing, and the others go on.
+    /// Its death is not announced.
     is_restarting: Arc<AtomicBool>,
     /// Blocked until the server ends.
     waiter: JoinHandle<()>,
@@ -105,6 +105,18 @@ impl Servers {
                 .and_then(|reason| reason.clone())
                 .unwrap_or(Stopped::OnRequest)
         }
+    }
+
+    /// While a server is restarting, its death stops nothing else.
+    pub(super) fn set_restarting(&self, server: Tool, is_restarting: bool) {
+        for running in self.running.lock().iter().filter(|it| it.server == server) {
+            running.is_restarting.store(is_restarting, Ordering::SeqCst);
+        }
+    }
+
+    pub(super) fn is_running(&self, server: Tool) -> bool {
+        let all = self.running.lock();
+        (all.iter()).any(|it| it.server == server && !it.waiter.is_finished())
     }
 
     /// Ends the servers, ready for another attempt.
