@@ -30,6 +30,7 @@ struct Figure(&'static str, fn(&Holdings) -> f64);
 
 const FIGURES: &[Figure] = &[
     Figure("Memory, MiB", |it| it.memory_mebibytes),
+    Figure("... of which heap", |it| it.heap_mebibytes),
     Figure("Disk, KiB", |it| it.disk_kibibytes),
     Figure("File descriptors", |it| it.descriptors),
     Figure("Threads", |it| it.threads),

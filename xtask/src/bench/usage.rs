@@ -29,6 +29,8 @@ pub fn resident_mebibytes(processes: &[u32]) -> f64 {
 #[derive(Clone, Copy)]
 pub struct Holdings {
     pub memory_mebibytes: f64,
+    /// Without its code, which the kernel may page out and so hide growth.
+    pub heap_mebibytes: f64,
     pub disk_kibibytes: f64,
     pub descriptors: f64,
     pub threads: f64,
@@ -52,6 +54,7 @@ impl Holdings {
         let bytes = bytes_below(directory) + open.chain(mapped).sum::<u64>();
         Self {
             memory_mebibytes: status_kib(id, "VmRSS:") as f64 / 1024.0,
+            heap_mebibytes: status_kib(id, "RssAnon:") as f64 / 1024.0,
             disk_kibibytes: bytes as f64 / 1024.0,
             descriptors: descriptors.len() as f64,
             threads: entries("task").len() as f64,
