@@ -14,6 +14,7 @@ use crate::engine::Shared;
 use crate::unit::Unit;
 
 /// Of a diff, in one object. JSON may take several times as much for the same text.
+const CLOSING_RETRY: std::time::Duration = std::time::Duration::from_secs(2);
 const PAGE_BYTES: usize = 200 << 10;
 const MAX_PAGES: usize = 160;
 const NAME_CHARACTERS: usize = 40;
@@ -106,10 +107,21 @@ async fn store_in(
 }
 
 /// Its Approvals go with it, since it owns them.
-pub async fn close(shared: &Shared, plan: &Filed) {
+pub async fn close(shared: &Shared, plan: &Arc<Filed>) {
     shared.guard.docket.close(plan);
     if let Err(error) = delete(&shared.api, plan).await {
         tracing::warn!(plan = plan.metadata.name, %error, "cannot delete a plan");
+        // No pass comes back to it, and it would go on asking for an approval.
+        let (api, plan, mut error) = (shared.api.clone(), plan.clone(), error);
+        tokio::spawn(async move {
+            while error.is_transient() {
+                tokio::time::sleep(CLOSING_RETRY).await;
+                match delete(&api, &plan).await {
+                    Err(again) if !again.is_conflict() => error = again,
+                    _ => return,
+                }
+            }
+        });
     }
 }
 

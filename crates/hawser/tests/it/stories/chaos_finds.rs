@@ -153,6 +153,23 @@ async fn a_chart_whose_directory_is_wiped_under_helm_is_rendered_again() {
     assert_eq!(maps_in(&world).await, ["a"]);
 }
 
+#[tokio::test]
+async fn a_plan_whose_deletion_fails_does_not_stay() {
+    let mut world = World::start("chaos-stale-plan").await;
+    let proxy = world.behind_proxy();
+    world.put("shop/a.yaml", &maps(&["a"]));
+    let revision = world.put("shop/data.yaml", &[claim("data")]).push().await;
+    world.follow("shop", json!({})).await;
+    world.ready_at("shop", &revision).await;
+    world.repo.remove("shop/data.yaml");
+    world.push().await;
+    world.plan("shop", "data").await;
+    let deletes_it = |it: &Request| it.method == "DELETE" && it.path().contains("/plans/");
+    once(&proxy, deletes_it, || Fate::Refuse(500));
+    world.put("shop/data.yaml", &[claim("data")]).push().await;
+    world.no_plans().await;
+}
+
 /// With the Terraform `db`, whose one resource and one output have the Secret's `word`.
 async fn with_terraform(name: &'static str) -> (World, ApiProxy) {
     Toolbox::from_env().unwrap().path(Tool::Tofu).await.unwrap();
