@@ -7,6 +7,7 @@ mod e2e;
 mod fuzz;
 mod kustomize;
 mod limits;
+mod random;
 mod rig;
 
 use std::process::ExitCode;

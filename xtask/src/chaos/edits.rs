@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::fleet::{Driver, Flaw, Fleet, Item, Root, Shape, Sort, Unit};
-use super::random::Random;
+use crate::random::Random;
 
 const FEWEST_UNITS: usize = 8;
 const MOST_UNITS: usize = 12;

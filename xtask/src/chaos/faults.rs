@@ -6,7 +6,7 @@ use std::time::Duration;
 use testkit::http::Request;
 
 use super::fleet::{Driver, Sort};
-use super::random::Random;
+use crate::random::Random;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -13,7 +13,6 @@ mod files;
 mod fleet;
 mod live;
 mod programs;
-mod random;
 mod saboteur;
 mod script;
 mod tail;

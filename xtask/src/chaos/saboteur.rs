@@ -17,7 +17,7 @@ use super::controller::Controller;
 use super::diary::Diary;
 use super::disk::Disk;
 use super::faults::{Aim, Fault, Kind};
-use super::random::Random;
+use crate::random::Random;
 
 const REFILL: Duration = Duration::from_millis(20);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::edits::{EDITS, Editor};
 use super::faults::Fault;
 use super::fleet::{self, Driver, Fleet, Hold, Sort, Unit};
-use super::random::Random;
+use crate::random::Random;
 
 /// How often a random edit is drawn before the round does without one.
 const TRIES: usize = 50;

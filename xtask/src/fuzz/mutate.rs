@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Target;
+use crate::random::Random;
 
 /// Long enough to overflow the stack by recursion, and for quadratic work to show.
 const LONGEST_INPUT: usize = 64 << 10;
@@ -17,7 +18,7 @@ const VALUES: &str = "null¦true¦[]¦{}¦[[]]¦[null]¦{\"a\":{}}¦\"\"¦\"é\"
     9223372036854775807¦-9223372036854775808¦18446744073709551616";
 
 pub struct Mutator {
-    state: u64,
+    random: Random,
     pool: Vec<Vec<u8>>,
     seeds: usize,
     words: Vec<&'static str>,
@@ -27,7 +28,7 @@ pub struct Mutator {
 impl Mutator {
     pub fn new(target: &Target, seed: u64) -> Self {
         Self {
-            state: seed,
+            random: Random::seeded(seed),
             pool: Vec::from_iter(target.seeds.iter().map(|seed| seed.as_bytes().to_vec())),
             seeds: target.seeds.len(),
             words: target.words.split('¦').chain(WORDS.split('¦')).collect(),
@@ -80,12 +81,8 @@ impl Mutator {
         input
     }
 
-    /// SplitMix64.
     fn below(&mut self, bound: usize) -> usize {
-        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        (mixed ^ (mixed >> 31)) as usize % bound.max(1)
+        self.random.next() as usize % bound.max(1)
     }
 
     fn pick(&mut self) -> Vec<u8> {

@@ -6,6 +6,11 @@ use std::time::Duration;
 pub struct Random(u64);
 
 impl Random {
+    pub fn seeded(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    /// One of several independent sequences for a seed.
     pub fn new(seed: u64, stream: u64) -> Self {
         Self(Self(seed).next() ^ Self(!stream).next())
     }
